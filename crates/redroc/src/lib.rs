@@ -28,7 +28,7 @@
 //! The public API shows types of `bytemuck` 1, `half` 2, `num-complex` 0.4 and [`sys`], and of no
 //! other crate. Hidden items are outside the compatibility promise.
 //!
-//! This crate depends on [`sys`] and on no other redroc crate. It never asks whether its device is
+//! This crate depends on [`sys`] and `redroc-common`, and on no other redroc crate. It never asks whether its device is
 //! emulated.
 
 mod arch;

@@ -1,5 +1,4 @@
-//! [`Transform`], the builder that describes a batch of Fourier transforms. This is part of `fft`, which runs Fourier
-//! transforms with AMD's rocFFT library.
+//! [`Transform`], the builder that describes a batch of Fourier transforms for rocFFT to plan.
 //!
 //! Its type parameters are the element types of the input and the output, so a plan accepts only the right buffers. The
 //! rest is in a [`Description`], which is not generic, and from which `plan` and `distributed` make their plans.
@@ -81,7 +80,7 @@ pub(super) struct Description {
 }
 
 impl Description {
-    /// The shape of one side's data.
+    /// The shape of the input or of the output.
     ///
     /// The spectrum of a real signal is conjugate-symmetric, so only n / 2 + 1 values are kept along its last axis.
     pub fn shape_of(&self, side: Side) -> Vec<usize> {
@@ -101,7 +100,7 @@ impl Description {
         self.shape.len() - 1
     }
 
-    /// Whether the caller set the strides of either side.
+    /// Whether the caller set the strides of the input or of the output.
     pub fn has_strides(&self) -> bool {
         self.strides.input.is_some() || self.strides.output.is_some()
     }

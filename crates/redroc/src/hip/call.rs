@@ -1,5 +1,4 @@
-//! Calls into ROCm, and turns statuses into errors. This is part of `hip`, the safe wrapper of HIP, which is the GPU
-//! runtime of AMD's ROCm software.
+//! Calls ROCm's C functions, and turns the statuses that they return into errors.
 //!
 //! Calls of C functions go through the macros `call!` and `get!`. They refuse the call where it could deadlock
 //! ([`check_may_use_gpu`]), count it so that the process's exit waits for it, and have the library's [`Status`] type

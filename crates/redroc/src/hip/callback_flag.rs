@@ -1,5 +1,4 @@
-//! Whether this thread is running a stream callback. This is part of `hip`, the safe wrapper of HIP, which is the GPU
-//! runtime of AMD's ROCm software.
+//! Tracks whether this thread is running a stream callback: host code that HIP calls in a stream's order.
 //!
 //! A callback holds up its stream and one of HIP's own threads, so a call into HIP from inside it could deadlock.
 //! `stream::callback` sets the flag. `call` reads it to refuse calls, and `release` to move destructors to another

@@ -1,17 +1,10 @@
-//! Finds and opens GPUs. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm
-//! software.
+//! Finds and opens GPUs through HIP.
 //!
 //! A [`HipContext`] holds what all work on one GPU shares: its properties, its allocator, its default stream and the
-//! status words: words of host memory that a kernel writes to report a panic or a failed check. `stream`, `memory` and
-//! `kernel` add further methods to it.
+//! kernel failures that its streams have yet to report. `stream`, `memory` and `kernel` add further methods to it.
 //!
 //! HIP directs most calls to the calling thread's *current device*, so this crate makes the right GPU current before
 //! such a call, with [`HipContext::bind_to_thread`].
-//!
-//! Each `Mutex` has a `Rank`, its place in the order in which locks must be taken. Debug builds check that order.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
-//! function writes through the pointer that is named between the bars.
 
 use std::cell::Cell;
 use std::fmt;
@@ -46,6 +39,7 @@ pub fn device_count() -> Result<usize> {
 
 /// Has HIP open the GPUs, and gives their number. Where there is none, this is the call that says so on every release.
 pub(super) fn start_hip() -> Result<i32> {
+    // `get!` checks the status, and returns what the call writes through `count`.
     // SAFETY: the only argument is the result's place.
     let count = unsafe { get!(|count| hip::hipGetDeviceCount(count)) }?;
     if count > 0 {
@@ -111,7 +105,7 @@ pub struct HipContext {
     peers: Mutex<Vec<usize>>,
 }
 
-/// The GPUs that have been opened.
+/// The GPUs that have been opened. A lock's `Rank` is its place in the order in which locks must be taken.
 static CONTEXTS: Mutex<Vec<Arc<HipContext>>> = Mutex::new(Rank::Contexts, Vec::new());
 
 thread_local! {
@@ -257,7 +251,7 @@ impl HipContext {
         outside_all_captures("waiting for a whole GPU", || unsafe { call!(hip::hipDeviceSynchronize()) })?;
         self.check_for_fault()?;
         // HIP knows nothing of a kernel's panic or failed check. This reads such failures from the streams' status
-        // words.
+        // words, the host memory in which kernels record them.
         self.take_kernel_fault()
     }
 
@@ -309,8 +303,8 @@ impl HipContext {
         Ok(can_access != 0)
     }
 
-    /// Lets this GPU's kernels use the other's buffers, apart from those of a pool. Plain copies between GPUs work
-    /// without it.
+    /// Lets this GPU's kernels use the other's buffers, apart from those of a pool. Copies with `memcpy_dtod` between
+    /// GPUs work without it.
     ///
     /// # Errors
     ///

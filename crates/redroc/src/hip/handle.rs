@@ -1,5 +1,4 @@
-//! Ownership of ROCm's handles, such as streams, events, modules and the maths libraries' descriptors. This is part of
-//! `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! Owns ROCm's raw handles, such as streams, events, modules and the maths libraries' descriptors.
 //!
 //! [`Handle`] pairs the raw pointer with the C function that destroys it. It calls that function only where ROCm may
 //! be called: not inside a stream callback, in a forked child or once the process is exiting.

@@ -1,5 +1,4 @@
-//! Unsound programs that must not compile, as documentation tests. The module exists only while those run. This is part
-//! of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! Documentation tests that unsound uses of the HIP API do not compile. The module exists only while those tests run.
 //!
 //! Each names the compiler error that it expects. The first example shows the sound uses of the same calls.
 //!

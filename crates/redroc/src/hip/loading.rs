@@ -1,5 +1,4 @@
-//! Keeps the loading of a maths library apart from compilation, since the two could deadlock inside ROCm. This is part
-//! of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! Keeps the loading of a maths library apart from compilation, since the two could deadlock inside ROCm.
 //!
 //! A library that holds kernels hands them to HIP as it loads. The load takes the compiler's lock while it holds the
 //! dynamic linker's lock, whereas a compilation takes the same two locks the other way round. So compilations share a

@@ -1,8 +1,4 @@
 //! A GPU's name, architecture and limits. A context reads them from HIP once, and launches are checked against them.
-//! This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
-//!
-//! `get!` calls a C function of ROCm, checks its status, and returns what the function writes through the pointer that
-//! is named between the bars.
 
 use super::call::c_text;
 use crate::{Arch, Result};
@@ -71,6 +67,7 @@ impl DeviceProperties {
         }
         // Each of the two functions has its own layout, and ROCm 5 has only the second.
         if redroc_sys::hip::LIBRARY.exports("hipGetDevicePropertiesR0600") {
+            // `get!` checks the status, and returns what the call writes through `raw`.
             // SAFETY: the result has the function's own type.
             let raw = unsafe { get!(|raw| hip::hipGetDevicePropertiesR0600(raw, device)) }?;
             convert!(raw)

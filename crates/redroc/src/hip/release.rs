@@ -1,5 +1,4 @@
-//! Chooses where a destructor's calls into ROCm run. This is part of `hip`, the safe wrapper of HIP, which is the GPU
-//! runtime of AMD's ROCm software.
+//! Chooses the thread on which a destructor's calls into ROCm run.
 //!
 //! A buffer, stream or handle may be dropped anywhere, but HIP cannot be called inside a stream callback or in a
 //! forked child. So each destructor hands its work to [`now_or_later`].

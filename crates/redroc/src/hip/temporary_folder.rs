@@ -1,5 +1,4 @@
-//! Checks the folder in which ROCm's compiler keeps its files. This is part of `hip`, the safe wrapper of HIP, which is
-//! the GPU runtime of AMD's ROCm software.
+//! Checks that ROCm's compiler can write its files to the temporary folder.
 //!
 //! HIP compiles its kernels for copies and fills when a GPU's first stream is made. If the compiler cannot
 //! write its files, HIP 7 crashes, and LLVM ends the process in the middle of any other compilation.

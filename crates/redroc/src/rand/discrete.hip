@@ -1,5 +1,5 @@
-// Samples a discrete distribution for `discrete.rs`, since rocRAND's host interface cannot. This is part of `rand`,
-// which makes random numbers on the GPU with AMD's rocRAND library.
+// Turns rocRAND's uniform integers into samples of a discrete distribution for `discrete.rs`, since rocRAND's host
+// interface cannot sample one.
 //
 // `bounds[i]` is the number of 32-bit words (a generator's uniform integers) that give the value `first_value + i` or a
 // smaller one. The bounds never decrease, and `bounds[last_index]` is 2^32, so every word has a bound above it. A

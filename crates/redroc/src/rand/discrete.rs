@@ -1,10 +1,10 @@
-//! Distributions over integers that are given by a table of weights. This is part of `rand`, which makes random numbers
-//! on the GPU with AMD's rocRAND library.
+//! Draws random integers on the GPU from a distribution that is given by a table of weights.
 //!
-//! rocRAND samples these only from device code, so redroc uses inverse transform sampling. [`Discrete::new`] turns the
-//! weights into a cumulative table that divides the 2³² possible words (a generator's uniform 32-bit integers) among
-//! the values. A fill has rocRAND write uniform words, and the kernel of `discrete.hip` then replaces each word by its
-//! value. A larger word never gives a smaller value, so a quasi-random sequence keeps its evenness.
+//! rocRAND samples such distributions only from device code, so redroc uses inverse transform sampling.
+//! [`Discrete::new`] turns the weights into a cumulative table that divides the 2³² possible words (a generator's
+//! uniform 32-bit integers) among the values. A fill has rocRAND write uniform words, and the kernel of `discrete.hip`
+//! then replaces each word by its value. A larger word never gives a smaller value, so a quasi-random sequence keeps
+//! its evenness.
 
 use std::sync::Arc;
 

@@ -1,10 +1,7 @@
-//! The types that a generator can produce, and rocRAND's function for each. This is part of `rand`, which makes random
-//! numbers on the GPU with AMD's rocRAND library.
+//! The types that a random number generator can produce, and rocRAND's function for each.
 //!
 //! rocRAND has one function for each distribution and element type. The public traits say which types exist, and their
 //! sealed supertraits forward to those functions, so that each fill is written once.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 
 use half::f16;
 use redroc_sys::rocrand::{__half, rocrand_generator};

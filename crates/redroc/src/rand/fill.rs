@@ -1,13 +1,7 @@
-//! The uniform, normal and log-normal distributions. This is part of `rand`, which makes random numbers on the GPU with
-//! AMD's rocRAND library.
+//! Fills GPU buffers with uniform, normal and log-normal random values.
 //!
 //! Each fill is one call to rocRAND's function for the [element type](super::element). The exceptions are normal and
-//! log-normal fills from a quasi-random sequence, which go through [`quantile`](super::quantile) for accuracy.
-//!
-//! A *word* is one of the generator's uniform integers, of 32 or 64 bits.
-//!
-//! The generator's `kind` is pseudo-random or quasi-random (a Sobol sequence). `generate` runs its closure with
-//! rocRAND's raw generator, under the stream's lock. `named` starts each error with the method's name.
+//! log-normal fills from a quasi-random (Sobol) sequence, which go through [`quantile`](super::quantile) for accuracy.
 
 use super::kind::Kind;
 use super::quantile::Distribution;
@@ -19,8 +13,8 @@ use crate::{Error, Result};
 impl RocRand {
     /// Fills integers with random bits, or floats with values spread evenly over (0, 1].
     ///
-    /// For signed integers, fill `out.reinterpret_mut()`. A pseudo-random generator of 32-bit words makes a
-    /// `u64` from two of them.
+    /// For signed integers, fill `out.reinterpret_mut()`. A pseudo-random generator of 32-bit words (its raw uniform
+    /// integers) makes a `u64` from two of them.
     ///
     /// # Errors
     ///
@@ -45,6 +39,7 @@ impl RocRand {
 
     /// Fills `out`, which must come from a mutable borrow, with rocRAND's uniform values.
     pub(super) fn generate_uniform<T: UniformElement>(&self, out: HipView<'_, T>) -> Result<()> {
+        // The closure gets rocRAND's raw generator, and runs under the stream's lock.
         // SAFETY: `generate` gives sole use of the generator and orders `out` on its stream. The length is that of
         // `out`.
         self.generate(out, |generator, _| unsafe { T::uniform(generator, out.raw(), out.len()) })

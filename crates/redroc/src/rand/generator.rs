@@ -1,17 +1,7 @@
-//! A rocRAND generator: creating it, moving it within its sequence, and lending it to a fill. This is part of `rand`,
-//! which makes random numbers on the GPU with AMD's rocRAND library.
+//! Creates a rocRAND generator of random numbers, moves it within its sequence, and lends it to each fill.
 //!
 //! The fills themselves are in the sibling modules, one for each family of distributions. All reach rocRAND through
 //! [`RocRand::generate`], which checks the buffer's length and keeps count of a quasi-random sequence's points.
-//!
-//! A *word* is one of the generator's uniform integers, of 32 or 64 bits.
-//!
-//! `submit` makes a rocRAND call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
-//! through the argument between the bars. `create!` calls a C constructor, and pairs the new object with the destructor
-//! that runs on drop (`unless_faulted` skips that after a GPU fault).
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -103,6 +93,7 @@ impl RocRand {
 
     fn create(kind: Kind, stream: Arc<HipStream>) -> Result<Self> {
         let handle = StreamBound::create(&rocrand::LIBRARY, stream, |stream| {
+            // `create!` pairs the new generator with its destructor, which `unless_faulted` skips after a GPU fault.
             // SAFETY: the call writes a new handle, which nothing else owns.
             let handle = unsafe {
                 create!(rocrand::rocrand_create_generator(kind.raw()), rocrand_destroy_generator unless_faulted)
@@ -149,8 +140,8 @@ impl RocRand {
 
     /// Starts again, `offset` steps into the sequence.
     ///
-    /// A step is one word of a pseudo-random generator (64 bits for `Threefry2x64` and
-    /// `Threefry4x64`, otherwise 32), or one point of a quasi-random one.
+    /// A step is one uniform integer of a pseudo-random generator (64 bits for `Threefry2x64` and `Threefry4x64`,
+    /// otherwise 32), or one point of a quasi-random one.
     ///
     /// # Errors
     ///
@@ -195,6 +186,8 @@ impl RocRand {
 
     /// Has `change` set a parameter of the generator, after which rocRAND starts the sequence again from `offset`.
     fn restart(&self, offset: u64, change: impl FnOnce(rocrand_generator) -> Result<()>) -> Result<()> {
+        // `submit` locks the stream, so that no other thread uses the handle, and orders it after the earlier work on
+        // the listed buffers: here none. It fails during a graph capture.
         self.handle.submit(&[], |handle| {
             change(handle.raw())?;
             self.progress.lock().next_point = offset;
@@ -265,6 +258,7 @@ fn check_algorithm_works(algorithm: Pseudo) -> Result<()> {
         return Ok(());
     }
 
+    // `get!` checks the status, and returns what the call writes through `version`.
     // SAFETY: the call writes one integer.
     let version = unsafe { get!(|version| rocrand::rocrand_get_version(version)) }?;
     if version < ROCRAND_3 {

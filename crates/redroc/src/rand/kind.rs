@@ -1,5 +1,4 @@
-//! The algorithms that a generator can run. This is part of `rand`, which makes random numbers on the GPU with AMD's
-//! rocRAND library.
+//! The pseudo-random algorithms and quasi-random sequences that a rocRAND generator can run.
 //!
 //! Users choose a [`Pseudo`] or a [`Quasi`]. A generator keeps its choice as a [`Kind`], which knows rocRAND's code for
 //! it.

@@ -1,12 +1,8 @@
-//! The Poisson distribution. This is part of `rand`, which makes random numbers on the GPU with AMD's rocRAND library.
+//! Fills GPU buffers with Poisson-distributed counts.
 //!
 //! rocRAND samples a table for a mean of up to 4000, and rounds a normal value above that. Two cases go wrong in
 //! rocRAND: means just under 4000 overrun its table, and the rounded normal value is inaccurate for a quasi-random
 //! sequence. For those, this module builds a table of the Poisson probabilities, and samples it as a [`Discrete`].
-//!
-//! A *word* is one of the generator's uniform integers, of 32 or 64 bits.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ops::Range;
 
@@ -18,8 +14,8 @@ use crate::{Error, Result};
 /// Keeps every likely value within the C `int` that rocRAND computes its tables in. It is a round number below
 /// `i32::MAX` (about 2.147·10⁹), by far more than the standard deviation of about 45,000.
 const MAX_LAMBDA: f64 = 2e9;
-/// Above this mean, rocRAND rounds a normal value. For a quasi-random word, the result is not the word's quantile, and
-/// the lowest and highest words both give the mean.
+/// Above this mean, rocRAND rounds a normal value. For a quasi-random word (one of the generator's uniform integers),
+/// the result is not the word's quantile, and the lowest and highest words both give the mean.
 const LARGEST_WITH_TABLE: f64 = 4000.0;
 /// rocRAND allocates its table for the largest mean that uses one, which takes 849 entries. But some means from 3994.4
 /// up take 850 entries, and would overrun the table. The range starts a little lower, as a margin.

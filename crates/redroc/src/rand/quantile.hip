@@ -1,6 +1,6 @@
 // Turns words (a generator's uniform integers, of 32 or 64 bits) into normal or log-normal values, by the inverse of
 // the cumulative distribution. `quantile.rs` runs it for quasi-random sequences, because rocRAND's own inverse has only
-// about three digits. This is part of `rand`, which makes random numbers on the GPU with AMD's rocRAND library.
+// about three digits.
 
 using f16 = _Float16;
 using f32 = float;

@@ -1,11 +1,9 @@
-//! Normal and log-normal values from a quasi-random sequence. This is part of `rand`, which makes random numbers on the
-//! GPU with AMD's rocRAND library.
+//! Makes normal and log-normal values on the GPU from a quasi-random sequence.
 //!
-//! Each word of the sequence must become its own quantile of the distribution, so that the points stay evenly spread.
-//! rocRAND inverts the error function to only about three digits in every type, and gives the mean for the lowest and
-//! the highest word. So rocRAND is asked for uniform words, and the kernel of `quantile.hip` maps those.
-//!
-//! A *word* is one of the generator's uniform integers, of 32 or 64 bits.
+//! Each *word* of the sequence, a uniform integer of 32 or 64 bits, must become its own quantile of the distribution,
+//! so that the points stay evenly spread. rocRAND inverts the error function to only about three digits in every type,
+//! and gives the mean for the lowest and the highest word. So rocRAND is asked for uniform words, and the kernel of
+//! `quantile.hip` maps those.
 
 use super::generator::grid_stride_launch;
 use super::{NormalElement, RocRand, UniformElement};

@@ -1,5 +1,4 @@
-//! Turns rocRAND's statuses into errors. This is part of `rand`, which makes random numbers on the GPU with AMD's
-//! rocRAND library.
+//! Turns rocRAND's statuses into errors.
 //!
 //! The `call!` macro uses this [`Status`] impl to check each call into rocRAND.
 

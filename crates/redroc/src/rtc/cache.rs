@@ -1,7 +1,7 @@
-//! The cache of compiled kernels on disk. This is part of `rtc`, which compiles HIP C++ kernels while the program runs,
-//! with AMD's hipRTC library.
+//! Caches on disk the kernels that hipRTC compiles at run time.
 //!
-//! Each job has one file, named by its *key*: the SHA-256 of the job and of what identifies the compiler.
+//! Each *job*, which is all the input of one compilation, has one file, named by its *key*: the SHA-256 of the job and
+//! of what identifies the compiler.
 //!
 //! ```text
 //! checksum: 32 bytes | code | log | a symbol for each name expression
@@ -10,8 +10,6 @@
 //! Each part after the checksum starts with its length. A file appears by one rename, so writers need no lock. A file
 //! that fails its checksum is simply compiled and written again. A cache that cannot be used only costs time, so
 //! nothing here returns an error.
-//!
-//! A *job* is all the input of one compilation. A *name expression* is a kernel's name in C++, such as `sum<float>`.
 
 use std::fs;
 use std::io::{self, Write};
@@ -70,6 +68,7 @@ fn compiler_identity() -> Option<String> {
 fn key_of(job: &Job, compiler: &str) -> String {
     let headers = encode_parts(job.headers.iter().flat_map(|header| [header.name.as_bytes(), header.text.as_bytes()]));
     let options = encode_parts(job.options.iter().map(|option| option.as_bytes()));
+    // These are the name expressions: kernels' names in C++, such as `sum<float>`.
     let expressions = encode_parts(job.expressions.iter().map(|expression| expression.as_bytes()));
     let parts =
         [FORMAT, compiler.as_bytes(), job.name.as_bytes(), job.source.as_bytes(), &headers, &options, &expressions];

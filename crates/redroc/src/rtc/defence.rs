@@ -1,18 +1,13 @@
-//! Compiles a job so that LLVM's known miscompiles do not reach the output. `docs/compiler-faults.md` describes them.
-//! This is part of `rtc`, which compiles HIP C++ kernels while the program runs, with AMD's hipRTC library.
+//! Runs a hipRTC compilation so that LLVM's known miscompiles do not reach the output. `docs/compiler-faults.md`
+//! describes them.
 //!
-//! Which defences a job needs depends on the version of hipRTC's LLVM:
+//! Which defences a *job* (all the input of one compilation) needs depends on the version of hipRTC's LLVM:
 //!
-//! - LLVM 22's `slsr` pass is turned off, by [`SKIP_SLSR`]. Every job has those options, so they are part of its cache
-//!   key. An older LLVM has no such fault, and ends the process on seeing the options, so for such an LLVM they are
-//!   taken out again.
+//! - LLVM 22's `slsr` pass, straight-line strength reduction, is turned off, by [`SKIP_SLSR`]. Every job has those
+//!   options, so they are part of its cache key. An older LLVM has no such fault, and ends the process on seeing the
+//!   options, so for such an LLVM they are taken out again.
 //! - The other [`defences`] edit the module during code generation, which hipRTC cannot interrupt. So hipRTC is asked
-//!   only for optimised bitcode, and comgr makes the machine code from that.
-//!
-//! A *job* is all the input of one compilation. comgr is ROCm's compiler library, and `slsr` is LLVM's straight-line
-//! strength reduction.
-//!
-//! `program::run` is one plain run of hipRTC, with the options given in place of the job's own.
+//!   only for optimised bitcode, and ROCm's compiler library, comgr, makes the machine code from that.
 
 use std::ffi::{CStr, CString};
 use std::sync::OnceLock;
@@ -42,6 +37,7 @@ pub(super) fn compile(job: &Job) -> Result<Output> {
     let options = if has_faulty_slsr { job.options.clone() } else { without_skip_slsr(&job.options) };
     match version {
         Some(version) if defences::FAULTY_LLVMS.contains(&version) => compile_by_way_of_bitcode(job, &options, version),
+        // One run of hipRTC, with these options in place of the job's own.
         _ => program::run(job, &options),
     }
 }

@@ -1,5 +1,4 @@
-//! The headers that a kernel is compiled with. This is part of `rtc`, which compiles HIP C++ kernels while the program
-//! runs, with AMD's hipRTC library.
+//! Chooses the headers that hipRTC is given with a kernel's source.
 //!
 //! hipRTC has most of HIP's own headers built in, but no standard library, and it finds the host's only on a machine
 //! that has a C++ compiler. So small standard headers of our own, in `include/`, are handed to hipRTC with the source.

@@ -1,5 +1,4 @@
-//! Lets the threads that need the same code at the same time share one compilation. This is part of `rtc`, which
-//! compiles HIP C++ kernels while the program runs, with AMD's hipRTC library.
+//! Lets the threads that need the same kernel at the same time share one hipRTC compilation.
 //!
 //! The threads meet at a `OnceLock` for the job's cache key. The first to arrive compiles, and the others wait at that
 //! `OnceLock` for a clone of the outcome.

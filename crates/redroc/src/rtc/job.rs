@@ -1,10 +1,7 @@
-//! Everything that one compilation depends on, checked and in the form that hipRTC takes. This is part of `rtc`, which
-//! compiles HIP C++ kernels while the program runs, with AMD's hipRTC library.
+//! Gathers everything that one compilation of HIP C++ depends on, checks it, and puts it in the form that hipRTC takes.
 //!
 //! A [`Job`] is made from a [`Compiler`]'s settings, a target and the source, and adds this crate's own headers and
 //! options. The cache computes its key from the job, and `program` hands the job to hipRTC to get an [`Output`].
-//!
-//! A *name expression* is a kernel's name in C++. The compiler instantiates it, and reports its mangled symbol.
 
 use std::ffi::{CStr, CString};
 
@@ -41,7 +38,8 @@ pub(super) struct Job {
     users_header_count: usize,
     /// This crate's options, which end with [`PRELUDE`], and then the user's.
     pub options: Vec<CString>,
-    /// The name expressions, such as `sum<float>`.
+    /// The *name expressions*: kernels' names in C++, such as `sum<float>`. The compiler instantiates each, and reports
+    /// its mangled symbol.
     pub expressions: Vec<CString>,
 }
 

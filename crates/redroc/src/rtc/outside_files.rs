@@ -1,10 +1,8 @@
-//! Tells whether a compilation may read a file that is not part of its job, so that its result cannot be cached. This
-//! is part of `rtc`, which compiles HIP C++ kernels while the program runs, with AMD's hipRTC library.
+//! Tells whether a hipRTC compilation may read a file from disk, beyond the source and headers that it is handed in
+//! memory. The result of such a compilation cannot be cached.
 //!
 //! A wrong "no" serves stale code, while a wrong "yes" only costs time. So this does not parse C++. It looks at
 //! everything that could be a directive, even inside a string or a block comment.
-//!
-//! A *job* is the source, the headers and the options that are handed to the compiler in memory.
 
 use std::path::Path;
 

@@ -1,14 +1,8 @@
-//! One run of hipRTC, and the only place that calls it. This is part of `rtc`, which compiles HIP C++ kernels while the
-//! program runs, with AMD's hipRTC library.
+//! Compiles HIP C++ with one run of hipRTC. No other module calls that library's functions.
 //!
-//! [`run`] creates a hipRTC *program* from a job's source and headers, compiles it, and collects the code, the log and
-//! the symbols of the name expressions. It also works round two faults of older releases.
-//!
-//! A *job* is all the input of one compilation. A *name expression* is a kernel's name in C++, such as `sum<float>`.
-//! The two faults are handled by `check_target` and `only_instance`.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
-//! function writes through the pointer that is named between the bars.
+//! [`run`] takes a *job*, which is all the input of one compilation. It creates a hipRTC *program* from the source and
+//! headers, compiles it, and collects the code, the log and the symbols of the name expressions (kernels' names in C++,
+//! such as `sum<float>`). `check_target` and `only_instance` work round two faults of older releases.
 
 use std::ffi::{CStr, CString, c_char};
 use std::marker::PhantomData;
@@ -175,6 +169,7 @@ impl<'a> Program<'a> {
         let texts = CStringArray::new(job.headers.iter().map(|header| &header.text))?;
         let source = job.source.as_ptr();
         let name = job.name.as_ptr();
+        // `get!` checks the status, and returns what the call writes through `raw`.
         // SAFETY: both arrays hold that many C strings, which outlive the program.
         let raw = unsafe {
             get!(|raw| hiprtc::hiprtcCreateProgram(raw, source, name, names.len, texts.as_ptr(), names.as_ptr()))

@@ -1,5 +1,4 @@
-//! This is part of `rtc`, which compiles HIP C++ kernels while the program runs, with AMD's hipRTC library. Chooses the
-//! architecture to compile for. The first of these that is given decides:
+//! Chooses the GPU architecture that hipRTC compiles for. The first of these that is given decides:
 //!
 //! 1. [`Compiler::arch`];
 //! 2. the last `--offload-arch=` among the options;

@@ -1,15 +1,8 @@
-//! Metrics from AMD SMI, the preferred one of the two monitoring libraries. This is part of `smi`, which reads a GPU's
-//! sensors through either of two monitoring libraries, AMD SMI and ROCm SMI.
+//! Reads GPUs' metrics from AMD SMI (System Management Interface), the preferred one of AMD's two monitoring libraries.
 //!
 //! The library's structs change between releases, so [`start`] reads the soname from the file, and loads only the
 //! release that the bindings were made from. It then lists the GPUs, each as a [`Processor`] that implements
 //! [`MetricSource`] with one call for each metric.
-//!
-//! A `Reading` is `Ok(None)` if the card lacks the metric. `optional` turns an `Unsupported` error into that, and
-//! `optional_or_status` does the same for one more status. SMI stands for System Management Interface.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
-//! through the argument between the bars.
 
 use std::ffi::c_void;
 use std::fs::File;
@@ -98,6 +91,7 @@ fn find_gpus() -> Result<Vec<FoundGpu>> {
         })?;
 
         for handle in processors {
+            // `get!` checks the status, and returns what the call writes through `kind`.
             // SAFETY: the handle is the library's.
             let kind = unsafe { get!(|kind| amd_smi::amdsmi_get_processor_type(handle, kind)) }?;
             // Other code may have started the library for CPUs and network cards too.
@@ -136,6 +130,8 @@ unsafe impl Send for Processor {}
 // SAFETY: as above.
 unsafe impl Sync for Processor {}
 
+/// A `Reading` is `Ok(None)` if the card lacks the metric. `optional` turns an `Unsupported` error into that, and
+/// `optional_or_status` does the same for one more status.
 impl MetricSource for Processor {
     fn name(&self) -> Reading<String> {
         // SAFETY: the handle is valid, and the result has the layout of this soname.

@@ -1,10 +1,7 @@
-//! The PCI addresses of HIP's GPUs. This is part of `smi`, which reads a GPU's sensors through either of two monitoring
-//! libraries, AMD SMI and ROCm SMI.
+//! Lists the PCI addresses of HIP's GPUs, to match them with the GPUs that AMD's monitoring libraries find.
 //!
 //! HIP and the monitoring libraries number GPUs differently, and HIP may see only some of them. The PCI address is what
 //! both know, so [`Smi::gpu_of_ordinal`](super::Smi::gpu_of_ordinal) and its inverse match GPUs by it.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ffi::{c_char, c_int};
 

@@ -1,16 +1,9 @@
-//! Metrics from ROCm SMI, the deprecated monitoring library that serves where AMD SMI does not. This is part of `smi`,
-//! which reads a GPU's sensors through either of two monitoring libraries, AMD SMI and ROCm SMI.
+//! Reads GPUs' metrics from ROCm SMI (System Management Interface), the deprecated monitoring library that serves where
+//! AMD SMI does not.
 //!
 //! [`start`] lists the GPUs, each as a [`Device`] that implements [`MetricSource`]. Releases from ROCm 5.7 on are
 //! supported. ROCm 6 changed the struct for clocks and the function for power, so those two metrics have a form for
 //! each.
-//!
-//! A `Reading` is `Ok(None)` if the card lacks the metric. `optional` turns an `Unsupported` error into that, and
-//! `optional_or_status` does the same for one more status. `read_list` calls its closure with ever larger buffers, for
-//! as long as that fails with `TOO_SHORT`. SMI stands for System Management Interface.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
-//! through the argument between the bars.
 
 use std::ffi::c_char;
 
@@ -68,6 +61,7 @@ pub(super) fn start() -> Result<Vec<FoundGpu>> {
 }
 
 fn find_gpus() -> Result<Vec<FoundGpu>> {
+    // `get!` checks the status, and returns what the call writes through `count`.
     // SAFETY: the only argument is the result's place.
     let count = unsafe { get!(|count| rocm_smi::rsmi_num_monitor_devices(count)) }?;
 
@@ -141,6 +135,7 @@ impl Device {
 
     /// Whether the process `pid` is known to have a compute queue on this GPU.
     fn has_queue_of(&self, pid: u32) -> bool {
+        // `read_list` calls the closure with ever larger buffers, for as long as it fails with `TOO_SHORT`.
         let indices = source::read_list(TOO_SHORT.0, |indices, length| {
             // SAFETY: `indices` has `length` items.
             unsafe { call!(rocm_smi::rsmi_compute_process_gpus_get(pid, indices, length)) }
@@ -149,6 +144,8 @@ impl Device {
     }
 }
 
+/// A `Reading` is `Ok(None)` if the card lacks the metric. `optional` turns an `Unsupported` error into that, and
+/// `optional_or_status` does the same for one more status.
 impl MetricSource for Device {
     fn name(&self) -> Reading<String> {
         // The length is arbitrary, and far more than a product name needs.

@@ -1,5 +1,4 @@
-//! What the two monitoring libraries have in common. This is part of `smi`, which reads a GPU's sensors through either
-//! of two monitoring libraries, AMD SMI and ROCm SMI.
+//! What the wrappers of AMD's two GPU monitoring libraries, AMD SMI and ROCm SMI, have in common.
 //!
 //! The [`amd`](super::amd) and [`rocm`](super::rocm) modules each start a library, and implement [`MetricSource`] for
 //! its GPUs. [`Gpu`](super::Gpu) reads the metrics through that trait. The functions here are the steps that both

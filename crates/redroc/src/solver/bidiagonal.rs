@@ -1,18 +1,9 @@
-//! Reduction to bidiagonal form, A = QBPᴴ, which is the first step of an SVD. This is part of `solver`, which factors
-//! dense matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
+//! Reduces dense matrices to bidiagonal form, A = QBPᴴ, which is the first step of an SVD.
 //!
 //! The input is copied, [scaled](super::scaling), and reduced by rocSOLVER's `gebrd`. That stores B on two diagonals,
 //! the Householder reflectors of Q below them, and those of P above. The members (the matrices of the batch) in which
 //! squares may have underflowed are called *unreliable*, and are reduced again, by the slower fallback in
 //! [`reflectors`](super::reflectors). B is then scaled back.
-//!
-//! `routine` runs the steps of the reduction, or of forming Q or Pᴴ, with no graph capture under way: it fails during
-//! one, and lets none begin. It also starts each error with the method's name.
-//!
-//! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
-//!
-//! The `raw` functions call rocSOLVER on a whole batch, and `.raw()` gives a matrix as the pointer and strides that
-//! they take. They write their results through those pointers, so an output need not be declared `mut`.
 
 use std::collections::BTreeSet;
 
@@ -57,6 +48,7 @@ impl RocSolver {
     /// [common errors](super#errors).
     #[doc(alias = "gebrd")]
     pub fn bidiagonal<T: Scalar>(&self, a: Matrix<T>) -> Result<Bidiagonal<T>> {
+        // `routine` fails during a graph capture, lets none begin, and starts each error with the method's name.
         self.stream().routine("bidiagonal", || {
             let mut reduced = self.working_copy(a)?;
             // rocSOLVER squares elements without scaling them. So each very large or small member is divided by a power
@@ -71,6 +63,7 @@ impl RocSolver {
             let off_diagonal = OwnedMatrix::zeros(self.stream(), (k, 1), reduced.batch())?;
             let mut tau_q = OwnedMatrix::zeros(self.stream(), (k, 1), reduced.batch())?;
             let mut tau_p = OwnedMatrix::zeros(self.stream(), (k, 1), reduced.batch())?;
+            // One call does the whole batch. It writes through the `raw()` pointers, so its outputs need no `mut`.
             // SAFETY: the operands are all new, with the sizes that go with an m×n matrix.
             unsafe {
                 raw::gebrd(self, m, n, &reduced.raw(), &diagonal.raw(), &off_diagonal.raw(), &tau_q.raw(), &tau_p.raw())
@@ -119,6 +112,7 @@ impl RocSolver {
 
     /// The real parts of a single matrix's diagonal.
     fn real_diagonal<T: Scalar>(&self, a: &RawMatrix<T>) -> Result<OwnedMatrix<T::Real>> {
+        // `__widen` converts to `Complex64`, and `__narrow` rounds its real part back.
         let parts = self.diagonals(a)?.into_iter().map(|element| T::Real::__narrow(element.__widen()));
         self.upload_column(&Vec::from_iter(parts))
     }
@@ -149,7 +143,7 @@ impl<T: Scalar> Bidiagonal<T> {
     pub fn q(&self) -> Result<OwnedMatrix<T>> {
         let (m, n) = self.reflectors.size();
         self.solver.stream().routine("q", || {
-            // `ungbr` overwrites a copy of the reflectors with Q. Its last size is the other dimension of A.
+            // `ungbr` overwrites a copy of the reflectors with Q. It takes Q's rows and columns, and then A's columns.
             let q = self.solver.resized(&self.reflectors.raw(), (m, m.min(n)))?;
             let storage = rocblas_storev::rocblas_column_wise;
             // SAFETY: `q` is new, and holds the reflectors from the left of an m×n matrix.
@@ -168,6 +162,7 @@ impl<T: Scalar> Bidiagonal<T> {
         self.solver.stream().routine("ph", || {
             let ph = self.solver.resized(&self.reflectors.raw(), (m.min(n), n))?;
             let storage = rocblas_storev::rocblas_row_wise;
+            // The sizes are Pᴴ's rows and columns, and then A's rows.
             // SAFETY: `ph` is new, and holds the reflectors from the right of an m×n matrix.
             unsafe { raw::ungbr(&self.solver, storage, m.min(n), n, m, &ph.raw(), &self.tau_p.raw()) }?;
             Ok(ph)

@@ -1,5 +1,4 @@
-//! Cholesky factorisation, and positive definite systems. This is part of `solver`, which factors dense matrices on the
-//! GPU with rocSOLVER, AMD's counterpart of LAPACK.
+//! Factors positive definite matrices by Cholesky's method with rocSOLVER, and solves linear systems with the factor.
 //!
 //! In ROCm 6.4 and 7.2, the kernel of `potrf` lacks a barrier between reading a pivot and overwriting it with its root.
 //! That gives wrong factors with no error, once a second wave uses what it read. So rocSOLVER only factors diagonal
@@ -15,14 +14,6 @@
 //!
 //! An upper triangle takes the conjugate transpose of each step. Every step runs on all members (the matrices of the
 //! batch) at once, and the pivots are checked at the end.
-//!
-//! `routine` runs the steps of a factorisation or solve with no graph capture under way: it fails during one, and lets
-//! none begin. It also starts each error with the method's name.
-//!
-//! `__widen` converts any element type to `Complex64`, for arithmetic on the host.
-//!
-//! The `raw` functions call rocSOLVER or rocBLAS on a whole batch, and write through the pointers that `.raw()` gives.
-//! `info` holds LAPACK's status codes, in which zero means success.
 
 use std::ops::Range;
 
@@ -57,6 +48,7 @@ impl RocSolver {
     /// the [common errors](super#errors).
     #[doc(alias = "potrf")]
     pub fn cholesky<T: Scalar>(&self, a: Matrix<T>, fill: Fill) -> Result<Cholesky<T>> {
+        // `routine` fails during a graph capture, lets none begin, and starts each error with the method's name.
         self.stream().routine("cholesky", || {
             let mut factor = self.triangle_working_copy(a, fill)?;
             self.require_finite(&factor)?;
@@ -109,7 +101,8 @@ impl RocSolver {
             return Ok(Vec::new());
         }
 
-        // `info` has the codes of all members for the first diagonal block, then those for the second, and so on.
+        // `potrf` writes LAPACK's status codes, in which zero means success, through `info.raw()`. `info` has the codes
+        // of all members for the first diagonal block, then those for the second, and so on.
         let blocks = (n as usize).div_ceil(BLOCK as usize);
         let info = OwnedMatrix::zeros(self.stream(), (1, 1), blocks * batch)?;
         // SAFETY: `a` is n×n and writable, and `info` has `batch` codes for each block.
@@ -181,7 +174,7 @@ fn first_bad_pivot<T: Scalar>(block_codes: impl Iterator<Item = i32>, diagonal: 
     let reported = failed_block.map(|(block, code)| block * BLOCK as usize + code.unsigned_abs() as usize - 1);
 
     // Only an indefinite matrix overflows. That leads to a pivot that is NaN, for which `potrf` in old releases of
-    // rocSOLVER gives no code.
+    // rocSOLVER gives no code. `__widen` converts any element type to `Complex64`.
     let not_finite = diagonal.iter().position(|pivot| !pivot.__widen().is_finite());
     reported.into_iter().chain(not_finite).min()
 }

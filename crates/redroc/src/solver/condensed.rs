@@ -1,13 +1,9 @@
-//! A real tridiagonal or bidiagonal matrix (a *condensed form*, in LAPACK's words), prepared for rocSOLVER's
-//! iterations. `eigen` and `svd` use it when they compute again, step by step, a matrix that rocSOLVER's driver got
-//! wrong. This is part of `solver`, which factors dense matrices on the GPU with rocSOLVER, AMD's counterpart of
-//! LAPACK.
+//! Prepares a real tridiagonal or bidiagonal matrix (a *condensed form*, in LAPACK's words) for rocSOLVER's iterations.
+//! `eigen` and `svd` use it when they compute again, step by step, a matrix that rocSOLVER's driver got wrong.
 //!
 //! The iterations split such a matrix into independent blocks, and rescale each block that is very small, but wrongly:
 //! by the reciprocal of the right factor. To avoid such blocks, the whole matrix is brought to a known size, and each
 //! element that is too small to matter is set to zero, which splits the matrix there.
-//!
-//! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
 
 use super::{OwnedMatrix, RocSolver};
 use crate::Result;
@@ -33,6 +29,7 @@ impl<T: Scalar> CondensedForm<T> {
     /// the largest element is about 2^`target_exponent`.
     pub fn new(solver: &RocSolver, reduced: &RawMatrix<T>, fill: Fill, target_exponent: i32) -> Result<Self> {
         // The reduction leaves both diagonals real, even in a complex matrix, so only the real parts are kept.
+        // `__widen` converts any element type to `Complex64`.
         let read_diagonal = |block: &RawMatrix<T>| -> Result<Vec<f64>> {
             Ok(solver.diagonals(block)?.into_iter().map(|element: T| element.__widen().re).collect())
         };

@@ -1,5 +1,4 @@
-//! Copies and reshapes batches of matrices for the solver's routines. This is part of `solver`, which factors dense
-//! matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
+//! Copies and reshapes batches of dense matrices for the routines that call rocSOLVER.
 //!
 //! rocSOLVER overwrites its input, and reads only column-major matrices. So each routine starts with a *working copy*:
 //! an [`OwnedMatrix`], which is column-major and has no padding. The other methods here cut, pad, transpose, upload and
@@ -7,12 +6,6 @@
 //!
 //! No kernel of this crate is needed. A copy is `hipMemcpyAsync` where the layouts match, and otherwise rocBLAS's
 //! `geam` as C ← 1·op(A) + 0·op(A).
-//!
-//! A `RawMatrix` is a batch as the C functions take it: a pointer, sizes, a leading dimension `ld` and a stride. Those
-//! functions read memory by columns, so a row-major matrix has `form.transposed` set, and its *stored* rows and columns
-//! are swapped. The `raw` functions call rocBLAS on a whole batch, and do nothing if an operand is empty.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 
 use redroc_sys::hip::hipMemcpyKind;
 
@@ -27,6 +20,8 @@ use crate::matrix::Matrix;
 
 /// Whether all elements of the batch follow each other by columns, with no gaps.
 fn is_packed<T>(matrix: &RawMatrix<T>) -> bool {
+    // The C functions read memory by columns, so they see a row-major matrix as transposed, with its rows and columns
+    // swapped. `ld` is the leading dimension.
     let (stored_rows, stored_cols) = matrix.form.swap_if_transposed(matrix.rows, matrix.cols);
     // A single row or column has the same memory in either order.
     let is_col_major = !matrix.form.transposed || stored_rows == 1 || stored_cols == 1;
@@ -58,6 +53,7 @@ impl RocSolver {
         }
 
         // `geam` takes the sizes of the stored `to`, and transposes `from` if the two are stored in different orders.
+        // Like every `raw` function, it does the whole batch, or nothing if an operand is empty.
         let op = if from.form.transposed == to.form.transposed { raw::NO_TRANSPOSE } else { raw::TRANSPOSE };
         let (m, n) = to.form.swap_if_transposed(rows, cols);
         // SAFETY: the block lies within both matrices.

@@ -1,5 +1,4 @@
-//! Eigenvalues and eigenvectors of symmetric and Hermitian matrices. This is part of `solver`, which factors dense
-//! matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
+//! Finds the eigenvalues and eigenvectors of symmetric and Hermitian matrices with rocSOLVER.
 //!
 //! The input is copied and [scaled](super::scaling), and rocSOLVER's driver (`heevd` or `heev`) does the whole batch.
 //! The driver can report success for a wrong result. So eigenvectors are checked with a [`Probe`], which multiplies the
@@ -11,12 +10,6 @@
 //! 1. Reduce A to a real tridiagonal T = QᴴAQ, with [reflectors made on the host](super::reflectors).
 //! 2. Diagonalise T with one of rocSOLVER's iterations, after preparing it as a [`CondensedForm`].
 //! 3. Multiply the eigenvectors of T by Q.
-//!
-//! `eigen` and `eigenvalues` run inside `routine`, which fails during a graph capture, keeps one from beginning between
-//! the steps, and starts each error with the method's name.
-//!
-//! The `raw` functions call rocSOLVER on a whole batch, and write through the pointers that `.raw()` gives. `info`
-//! holds LAPACK's status code for each member. `tau` holds the scalars of the Householder reflectors that make up Q.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -92,6 +85,7 @@ impl RocSolver {
     /// [common errors](super#errors).
     #[doc(alias = "syev", alias = "heev", alias = "syevd", alias = "heevd", alias = "eigh")]
     pub fn eigen<T: Scalar>(&self, a: Matrix<T>, fill: Fill, method: EigenMethod) -> Result<Eigen<T>> {
+        // `routine` fails during a graph capture, lets none begin, and starts each error with the method's name.
         self.stream().routine("eigen", || {
             let mut vectors = self.triangle_working_copy(a, fill)?;
             let n = vectors.order()?;
@@ -174,6 +168,7 @@ impl RocSolver {
             EigenMethod::DivideAndConquer => raw::heevd::<T>,
             EigenMethod::QrIteration => raw::heev::<T>,
         };
+        // The driver writes through the `raw()` pointers. `info` gets LAPACK's status code for each member.
         // SAFETY: `a` is writable, and the other operands are new, with the sizes that go with an n×n matrix.
         unsafe { driver(self, job, raw::fill(fill), n, &a.raw(), &values.raw(), &off_diagonal.raw(), &info.raw()) }?;
         let unconverged = self.unconverged(&info, &values)?;
@@ -217,6 +212,7 @@ impl RocSolver {
         method: EigenMethod,
     ) -> Result<Option<Eigenpairs<T>>> {
         let probe = Probe::hermitian(self, &a, Fill::Lower)?;
+        // `tau` holds the scalars of the Householder reflectors that make up Q.
         let tau = self.reduce_to_tridiagonal(&mut a)?;
 
         let attempts: &[EigenMethod] = match method {
@@ -261,7 +257,8 @@ impl RocSolver {
         let reflectors = reduced.raw().beside_diagonal(Fill::Lower);
         let lower_rows = vectors.raw().block(1..n, 0..n);
         let left = rocblas_side::rocblas_side_left;
-        // `unmqr` multiplies by Q, given as reflectors, without forming it.
+        // `unmqr` multiplies by Q, given as reflectors, without forming it. Its sizes are the rows and columns of
+        // `lower_rows`, and the number of reflectors.
         // SAFETY: the n − 1 reflectors and `lower_rows` both have n − 1 rows. `lower_rows` is new. rocSOLVER changes
         // the reflectors and restores them, under the stream's lock.
         unsafe { raw::unmqr(self, left, raw::NO_TRANSPOSE, n - 1, n, n - 1, &reflectors, &tau.raw(), &lower_rows) }?;

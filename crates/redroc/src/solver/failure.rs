@@ -1,5 +1,4 @@
-//! Turns the outcome for each member (each matrix of a batch) into an error. This is part of `solver`, which factors
-//! dense matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
+//! Turns rocSOLVER's outcome for each member (each matrix of a batch) into an error.
 //!
 //! As in LAPACK, a rocSOLVER routine reports a numerical failure through `info`, which here is one integer on the
 //! device for each member. Zero means success. A factorisation stores the number of its first bad pivot, counted from

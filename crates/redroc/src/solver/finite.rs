@@ -1,5 +1,4 @@
-//! Finds the members (the matrices of a batch) that have a NaN or an infinity. This is part of `solver`, which factors
-//! dense matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
+//! Finds the members (the matrices of a batch) that have a NaN or an infinity, in rocSOLVER's inputs and results.
 //!
 //! Given such a value, rocSOLVER's routines differ: some fail, some report success, and the SVD of releases before ROCm
 //! 5.6 hangs. So every input is checked first. LU factors and least-squares solutions are checked too, for overflow.
@@ -7,8 +6,6 @@
 //! The usual case costs one `asum` on the device: if the sum of the magnitudes is finite, so is every element.
 //! Otherwise the batch is downloaded and searched, both to name the element and because finite elements can have a sum
 //! that overflows.
-//!
-//! `__widen` converts any element type to `Complex64`, for arithmetic on the host.
 
 use num_complex::Complex64;
 
@@ -75,7 +72,8 @@ impl RocSolver {
         self.download_reals(&sums)
     }
 
-    /// Downloads `a`, and finds in each member the first element, by columns, that is not `acceptable`.
+    /// Downloads `a`, and finds in each member the first element, by columns, that is not `acceptable` once it is
+    /// widened to `Complex64`.
     #[cold]
     fn search_on_host<T: Scalar>(
         &self,

@@ -1,16 +1,9 @@
-//! [`RocSolver`], and the way in which every call reaches the library. This is part of `solver`, which factors dense
-//! matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
+//! [`RocSolver`], and the way in which every call reaches rocSOLVER, AMD's counterpart of LAPACK.
 //!
 //! rocSOLVER has no handle of its own, and works through a rocBLAS handle. [`RocSolver::run_in_chunks`] makes a call on
 //! that handle, and splits a batch that is too long for one call. The methods on [`RawMatrix`] here select members (the
 //! matrices of a batch) and blocks by pointer arithmetic. They check nothing: each `unsafe` call that uses the result
 //! says why it is in bounds.
-//!
-//! A `RawMatrix` is a batch as the C functions take it: a pointer, sizes, a leading dimension `ld` and a stride between
-//! members. Its `span` is the buffer's memory, which a call lists so that it runs after other streams' work on that
-//! memory.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -42,6 +35,7 @@ pub struct RocSolver {
 
 /// What [`RocSolver::run_in_chunks`] needs to know of an operand, whatever its element type.
 pub(super) struct BatchOperand<'a> {
+    /// The buffer's memory. A call lists it so as to run after other streams' work on that memory.
     span: Span<'a>,
     /// Zero if the operand has no elements.
     members: usize,
@@ -49,6 +43,8 @@ pub(super) struct BatchOperand<'a> {
     stride: usize,
 }
 
+/// A `RawMatrix` is a batch as the C functions take it: a pointer, sizes, a leading dimension `ld` and a stride between
+/// members.
 impl<'a, T> RawMatrix<'a, T> {
     pub(super) fn is_empty(&self) -> bool {
         self.rows == 0 || self.cols == 0 || self.batch == 0

@@ -1,16 +1,9 @@
-//! Least squares, for a matrix whose factors are not wanted. This is part of `solver`, which factors dense matrices on
-//! the GPU with rocSOLVER, AMD's counterpart of LAPACK.
+//! Solves linear least-squares problems with rocSOLVER, for a matrix whose factors are not wanted.
 //!
 //! A and B are copied and scaled (see `scaling` and `right_hand_sides`), and rocSOLVER's `gels` solves the whole batch.
 //! Its answer cannot be trusted for a member (one matrix of the batch) in which squares underflowed, a pivot is zero,
 //! or the solution is not finite. Each such member is solved again with the *fallback* QR of `qr`, which is slower but
 //! scales each column before it squares it, and only that second result can make it an error.
-//!
-//! `routine` runs the steps of the solve with no graph capture under way: it fails during one, and lets none begin. It
-//! also starts each error with the method's name.
-//!
-//! The `raw` functions call rocSOLVER on a whole batch, and write through the pointers that `.raw()` gives. `info`
-//! holds LAPACK's status code for each member.
 
 use super::failure::Cause;
 use super::scaling::{SAFE_MEAN_MAGNITUDES, Scaling};
@@ -32,6 +25,7 @@ impl RocSolver {
     /// - The [common errors](super#errors).
     #[doc(alias = "gels")]
     pub fn least_squares<T: Scalar>(&self, a: Matrix<T>, b: Matrix<T>) -> Result<OwnedMatrix<T>> {
+        // `routine` fails during a graph capture, lets none begin, and starts each error with the method's name.
         self.stream().routine("least_squares", || {
             let mut factors = self.working_copy(a)?;
             let (m, n) = factors.size();
@@ -47,6 +41,7 @@ impl RocSolver {
             // again.
             let solution_scaling = self.scale_right_hand_sides(&mut b_then_x, &scaling)?;
             let info = self.new_info(&factors)?;
+            // `gels` writes through the `raw()` pointers. `info` gets LAPACK's status code for each member.
             // SAFETY: the operands are all new, and `b_then_x` has room for B and for X.
             unsafe { raw::gels(self, raw::NO_TRANSPOSE, m, n, b.cols, &factors.raw(), &b_then_x.raw(), &info.raw()) }?;
             let mut x = solution_scaling.restore(self, self.first_rows(b_then_x, n)?)?;

@@ -1,16 +1,9 @@
-//! LU factorisation, and general linear systems. This is part of `solver`, which factors dense matrices on the GPU with
-//! rocSOLVER, AMD's counterpart of LAPACK.
+//! Factors general matrices as A = PLU with rocSOLVER, and solves linear systems with the factors.
 //!
 //! Each routine copies its input, refuses NaNs and infinities, and factors the copy with `getrf`, through the
 //! work-round in `pivoting`. rocSOLVER reports a zero pivot but not an overflow, so the factors are then checked for
-//! both. The solves are `getrs`. A *member* is one matrix of a batch, and `info` holds LAPACK's status code for each.
-//!
-//! `routine` runs the steps of a factorisation, solve or inversion with no graph capture under way: it fails during
-//! one, and lets none begin. It also starts each error with the method's name.
-//!
-//! The `raw` functions call rocSOLVER on a whole batch, and write through the pointers that `.raw()` gives.
-//! `matching_operand("b", b, Some(n), None)` checks that `b` has n rows, any number of columns, and as many members as
-//! A. `with_col_major` runs its closure on `b` itself, or on a column-major copy that it then writes back.
+//! both. The solves are `getrs`. Each call does a whole batch, and writes LAPACK's status code for each *member* (each
+//! matrix) to `info`.
 
 use redroc_sys::rocblas::rocblas_operation;
 
@@ -45,6 +38,7 @@ impl RocSolver {
     /// [common errors](super#errors).
     #[doc(alias = "getrf")]
     pub fn lu<T: Scalar>(&self, a: Matrix<T>) -> Result<Lu<T>> {
+        // `routine` fails during a graph capture, lets none begin, and starts each error with the method's name.
         self.stream().routine("lu", || {
             let (mut lu, mut info) = self.prepare_lu(self.working_copy(a)?)?;
             // This is `getrf`, with padding or one member at a time where an older rocSOLVER's kernel has a race.
@@ -66,6 +60,7 @@ impl RocSolver {
         self.stream().routine("lu_unpivoted", || {
             let (mut lu, info) = self.prepare_lu(self.working_copy(a)?)?;
             let (m, n) = lu.factors.size();
+            // The call writes through the `raw()` pointers.
             // SAFETY: the factors are a new m×n copy, and `info` has a code for each member.
             unsafe { raw::getrf_npvt(self, m, n, &lu.factors.raw(), &info.raw()) }?;
             let (cause, failures) = self.lu_failures(&lu.factors, &info, Cause::ZeroPivot)?;
@@ -92,6 +87,7 @@ impl RocSolver {
         self.stream().routine("solve", || {
             let (Lu { mut factors, mut pivots, .. }, mut info) = self.prepare_lu(self.square_working_copy(a)?)?;
             let n = factors.order()?;
+            // `b` must have n rows and as many members as `a`. `None` allows any number of columns.
             let b = factors.matching_operand("b", b.as_matrix(), Some(n), None)?;
             if b.is_empty() {
                 return Ok(());
@@ -105,6 +101,7 @@ impl RocSolver {
                 let a = factors.raw().members(members.clone());
                 let pivots = pivots.raw().members(members.clone());
                 let b = b.members(members);
+                // `with_col_major` passes a row-major `b` through a column-major copy, which it then writes back.
                 // SAFETY: all three have these members, and `b` is writable and was matched to the n×n factors.
                 unsafe { self.with_col_major(&b, |b| raw::getrs(self, raw::NO_TRANSPOSE, n, b.cols, &a, &pivots, b)) }?;
             }

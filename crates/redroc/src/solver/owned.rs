@@ -1,5 +1,4 @@
-//! [`OwnedMatrix`], a batch of column-major matrices that owns its buffer. This is part of `solver`, which factors
-//! dense matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
+//! [`OwnedMatrix`], a batch of column-major matrices that owns its GPU buffer.
 //!
 //! It is the type of the solver's results, and also of everything that rocSOLVER works on: copies of the input, and
 //! vectors such as pivots, τ (the scalars of Householder reflectors) and `info` (LAPACK's status codes), which are

@@ -1,5 +1,4 @@
-//! Steers LU with partial pivoting around a race in rocSOLVER before 3.32 (ROCm 7.2). This is part of `solver`, which
-//! factors dense matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
+//! Steers LU factorisation with partial pivoting around a race in rocSOLVER before 3.32 (ROCm 7.2).
 //!
 //! rocSOLVER's kernel for small matrices gives each row a thread, and overwrites the column in which other waves may
 //! still be looking for the pivot. That gives wrong factors with no error whenever the rows of one member (one matrix

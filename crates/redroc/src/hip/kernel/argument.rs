@@ -1,11 +1,8 @@
-//! What can be passed to a kernel. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's
-//! ROCm software.
+//! Defines what can be passed to a kernel in a launch.
 //!
 //! HIP takes each argument as a pointer to its bytes, and copies them during the launch call. So an argument is always
-//! a reference: to a plain value, or to the address inside a buffer or view. [`KernelArg`] is the public name of those
-//! references, and [`Sealed`] turns each into an [`Argument`] for `launch` to check.
-//!
-//! A `Block` is the allocation behind a buffer, and a view's `span` is its range of bytes within one.
+//! a reference: to a scalar or struct, or to the address inside a buffer or view. [`KernelArg`] is the public name of
+//! those references, and [`Sealed`] turns each into an [`Argument`] for `launch` to check.
 
 use std::sync::Arc;
 
@@ -89,8 +86,8 @@ macro_rules! buffer_arguments {
 
 buffer_arguments! {
     &'a HipSlice<T>, &'a mut HipSlice<T>, &'a HipHostSlice<T>, &'a mut HipHostSlice<T> => |whole| {
-        // An owned buffer starts at its block's address. That field outlives the temporary view, so HIP can be given a
-        // pointer to it.
+        // A view's `span` is its range of bytes within a block. An owned buffer starts at its block's address. That
+        // field outlives the temporary view, so HIP can be given a pointer to it.
         let block = whole.as_view().span.block;
         pointer(&block.address, Some(block))
     };

@@ -1,5 +1,4 @@
-//! The shape of a launch, and its check against the limits of the kernel and the GPU. This is part of `hip`, the safe
-//! wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! The grid, block and shared memory of a kernel launch, and their check against the limits of the kernel and the GPU.
 //!
 //! Every launch is checked here before HIP sees it, so that the error can name the limit that was broken.
 
@@ -56,7 +55,7 @@ impl LaunchConfig {
         Ok(())
     }
 
-    /// The block must not be empty.
+    /// Checks each axis of the block and the grid. `check_block_size` must have refused an empty block.
     #[inline]
     fn check_each_axis(self, gpu: &DeviceProperties) -> Result<()> {
         let grid: [u32; 3] = self.grid_dim.into();

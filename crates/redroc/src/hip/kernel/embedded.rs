@@ -1,5 +1,4 @@
-//! Loads and launches the kernels that `redroc-build` embeds in a program. This is part of `hip`, the safe wrapper of
-//! HIP, which is the GPU runtime of AMD's ROCm software.
+//! Loads and launches the Rust kernels that `redroc-build` embeds in a program.
 //!
 //! A crate of Rust kernels has one static [`Code`], which holds its code objects, and each kernel has a static
 //! [`Kernel`]. At a kernel's first launch on a GPU, the crate's module is loaded there, and stays loaded.
@@ -8,9 +7,6 @@
 //! `#[kernel]` generates the code that fills the block, so the compiler has checked the arguments' types.
 //!
 //! Only `redroc-device` uses this, at exactly this version. It is outside the compatibility promise.
-//!
-//! A kernel that panics writes its *fault number*, which picks the error's message, to the stream's *status word* in
-//! host memory. To *claim* buffers is to lock the stream, and order it after other streams' work on them.
 
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
@@ -115,7 +111,7 @@ pub struct Signature {
 /// One instance of a kernel, loaded on each GPU at its first launch there.
 pub struct Kernel {
     signature: Signature,
-    /// What the kernel writes to the status word if it panics. It is given out at the first launch.
+    /// What the kernel writes if it panics, which picks the error's message. It is given out at the first launch.
     fault_number: OnceLock<u32>,
     /// One for each GPU that the kernel has been launched on.
     functions: RwLock<Vec<HipFunction>>,
@@ -124,7 +120,8 @@ pub struct Kernel {
 /// The start of every argument block, as `redroc-build`'s intrinsics read it.
 #[repr(C)]
 struct Header {
-    /// Where a panic writes `fault_number`, for the stream's next synchronisation to find.
+    /// The stream's status word: host memory where a panic writes `fault_number`, for the stream's next synchronisation
+    /// to find.
     status_address: u64,
     fault_number: u32,
     /// The size of the dynamic shared memory.
@@ -273,8 +270,9 @@ impl Kernel {
             return Ok(());
         }
 
-        // `queue` is the stream's lock, which is kept until the launch is enqueued. Other launches also have the stream
-        // keep their module loaded, but this module is never unloaded.
+        // `claim` orders the stream after other streams' work on the buffers, and gives its lock, which is kept until
+        // the launch is enqueued. Other launches also have the stream keep their module loaded, but this module is
+        // never unloaded.
         let mut queue = stream.claim(buffers)?;
         let header = Header {
             status_address: stream.status_address(&mut queue)?.0 as u64,

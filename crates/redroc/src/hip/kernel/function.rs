@@ -1,11 +1,7 @@
-//! Kernels that are ready to launch. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's
-//! ROCm software.
+//! Kernels that are loaded on a GPU and ready to launch.
 //!
 //! [`HipModule::load_function`] makes a [`HipFunction`]. It stores what every launch is checked against, so that the
 //! checks need no call into HIP: the kernel's parameters, its largest block, and its static shared memory.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
-//! function writes through the pointer that is named between the bars.
 
 use std::fmt;
 use std::sync::Arc;
@@ -34,6 +30,7 @@ struct LoadedKernel {
 
 /// Asks HIP for one of a kernel's attributes. The kernel's GPU must be current.
 fn query_attribute(handle: &Handle<ihipModuleSymbol_t>, attribute: hipFunction_attribute) -> Result<u32> {
+    // `get!` checks the status, and returns what the call writes through `value`.
     // SAFETY: the function is live.
     Ok(unsafe { get!(|value| hip::hipFuncGetAttribute(value, attribute, handle.raw())) }? as u32)
 }

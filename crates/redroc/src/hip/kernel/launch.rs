@@ -1,15 +1,9 @@
-//! Checks a launch's arguments against the kernel's own description, and enqueues the launch. This is part of `hip`,
-//! the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! Checks a launch's arguments against the kernel's own description, and enqueues the launch.
 //!
 //! [`LaunchArgs::arg`] compares each argument with the parameter that the code object's metadata lists, and keeps the
-//! first mismatch for [`LaunchArgs::launch`] to return, so that calls can be chained. `launch` checks the rest, claims
-//! the buffers for the stream, has the stream hold the module, and makes the one call into HIP.
-//!
-//! A *block* is the allocation behind a buffer. To *claim* blocks is to lock the stream, and order it after other
-//! streams' work on them. To *hold* the module is to keep it loaded until the launch has run. A kernel reports a fault
-//! by writing a number to the stream's *status word*, in host memory.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
+//! first mismatch for [`LaunchArgs::launch`] to return, so that calls can be chained. `launch` checks the rest, orders
+//! the stream after earlier work on the buffers, has the stream keep the module loaded, and makes the one call into
+//! HIP.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -34,8 +28,8 @@ pub struct LaunchArgs<'a> {
     function: &'a HipFunction,
     /// A pointer to each argument's bytes, which are borrowed for `'a`. HIP takes this array.
     values: SmallVec<[*mut c_void; 32]>,
-    /// The blocks of the buffers among the arguments, also borrowed for `'a`. As references in a `SmallVec`, they
-    /// would stay borrowed until this value is dropped, and not just until its last use.
+    /// The allocations behind the buffers among the arguments, also borrowed for `'a`. As references in a `SmallVec`,
+    /// they would stay borrowed until this value is dropped, and not just until its last use.
     blocks: SmallVec<[*const Arc<Block>; 32]>,
     /// What was wrong with the first argument that did not suit.
     error: Option<Error>,
@@ -148,6 +142,8 @@ impl<'a> LaunchArgs<'a> {
         // SAFETY: each pointer was a reference for `'a`, and the two have the same layout.
         let blocks: &[&Arc<Block>] =
             unsafe { std::slice::from_raw_parts(self.blocks.as_ptr().cast(), self.blocks.len()) };
+        // Claiming orders the stream after other streams' work on the buffers, and locks it. `hold` keeps the module
+        // loaded until the launch has run.
         let mut queue = stream.claim(blocks).map_err(|error| function.name_in_error(error))?;
         queue.hold(function.module());
 
@@ -172,7 +168,8 @@ impl<'a> LaunchArgs<'a> {
     }
 }
 
-/// A failure that a C++ kernel can leave for the next synchronisation to report.
+/// A failure that a C++ kernel can leave for the next synchronisation to report, by writing a number to the stream's
+/// *status word* in host memory.
 pub struct Fault {
     message: &'static str,
     /// What the kernel writes to the status word. It is given out at the first launch.

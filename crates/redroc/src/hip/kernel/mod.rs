@@ -1,5 +1,4 @@
-//! Loads kernels, and launches them. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's
-//! ROCm software.
+//! Loads compiled kernels on a GPU, and launches them.
 //!
 //! A [`HipModule`] is a code object that is loaded on one GPU, and a [`HipFunction`] is one of its kernels. To launch a
 //! kernel, [`LaunchArgs`] collects each [`KernelArg`] and checks it against the code object's metadata. It then checks

@@ -1,15 +1,8 @@
-//! Modules: code objects that are loaded on a GPU, and the look-up of their kernels and variables. This is part of
-//! `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! Loads code objects on a GPU as modules, and looks up their kernels and variables.
 //!
 //! HIP takes a code object without its length and trusts its tables, so only a checked [`CodeObject`] reaches it.
 //! Everything that needs a module holds an `Arc` of it: its functions, the buffers over its variables, and the streams
 //! and graphs that have its launches. So running code is never unloaded.
-//!
-//! A *name expression* is a kernel's or variable's name in C++, such as `sum<float>`, that was given to the compiler.
-//! The code object maps it to the mangled symbol, its *lowered name*.
-//!
-//! `get!` calls a C function of ROCm, checks its status, and returns what the function writes through the pointer that
-//! is named between the bars.
 
 use std::ffi::{CStr, CString};
 use std::fmt;
@@ -157,6 +150,7 @@ impl HipContext {
             return Err(Error::new(ErrorKind::InvalidCode, message));
         }
         // `with_retry` makes this GPU current. If memory runs short, it empties the allocator's cache and loads again.
+        // `get!` checks the status, and returns what the call writes through `raw`.
         // SAFETY: the file's tables were checked to lie within its bytes, which the module keeps.
         let raw = self.with_retry(|| unsafe { get!(|raw| hip::hipModuleLoadData(raw, code.bytes.as_ptr().cast())) })?;
         Ok(Arc::new(HipModule {
@@ -171,7 +165,8 @@ impl HipContext {
 }
 
 impl HipModule {
-    /// The symbol for a name, which is the name itself unless it was given to the compiler as a name expression.
+    /// The symbol for a name. That is the name itself, unless it was given to the compiler as a *name expression*: a
+    /// name in C++, such as `sum<float>`, which the code object maps to its mangled or *lowered* name.
     fn symbol(&self, name: &str) -> Result<CString> {
         let symbol = self.code.lowered_name(name).unwrap_or(name);
         CString::new(symbol).map_err(|_| Error::invalid(format!("the name {name:?} holds a NUL")))

@@ -1,5 +1,4 @@
-//! The checks of arguments that the maths libraries' wrappers share, so that their messages read alike. This is part of
-//! `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! The checks of arguments that the maths libraries' wrappers share, so that their messages read alike.
 //!
 //! They are meant to be called by path, as in `check::length("x", x.len(), n)`. Each fails with
 //! [`InvalidArgument`](crate::ErrorKind::InvalidArgument), and calls the argument `name`.

@@ -1,15 +1,8 @@
-//! What the wrappers of the maths libraries, such as `blas` and `fft`, need of a stream and its buffers. This is part
-//! of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! What the wrappers of the maths libraries, such as `blas` and `fft`, need of a stream and its buffers.
 //!
 //! A wrapper owns its library's handle through a [`StreamBound`], which ties the handle to one stream. A public method
 //! runs as a [`routine`](HipStream::routine), checks its arguments with [`check`], and makes each library call inside
 //! [`submit`](HipStream::submit), which orders the buffers and locks the stream.
-//!
-//! A *capture* records a stream's work into a graph in place of running it. To *claim* buffers is to lock the stream,
-//! and order it after other streams' work on them.
-//!
-//! `get!` calls a C function of ROCm, checks its status, and returns what the function writes through the pointer that
-//! is named between the bars.
 
 pub(crate) mod check;
 #[cfg(feature = "rtc")]
@@ -31,7 +24,8 @@ use super::stream::outside_all_captures;
 use super::{HipStream, HipView, release};
 use crate::Result;
 
-/// What an error calls the operation that a capture refused.
+/// What an error calls a library call that is refused during a *capture*, when the stream records its work into a graph
+/// in place of running it.
 const LIBRARY_CALL: &str = "calling a maths library";
 
 /// Calls a function that makes a handle through its first argument, and owns the result. It needs an
@@ -159,7 +153,8 @@ impl HipStream {
             self.context().leave_room_periodically();
         }
 
-        // `queue` is the stream's lock. It is kept until `call` has returned.
+        // `claim` orders the stream after other streams' work on the blocks, and gives its lock, which is kept until
+        // `call` has returned.
         let mut queue = self.claim(&blocks)?;
         queue.refuse_in_capture(LIBRARY_CALL)?;
         queue.hold(owner);

@@ -1,5 +1,4 @@
-//! Kernels of our own, which stand in where a library's kernel gives wrong results or is missing. This is part of
-//! `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! Compiles and keeps redroc's own kernels, which stand in where a maths library's kernel is wrong or missing.
 //!
 //! A wrapper embeds their source as a [`KernelFile`], and keeps an [`OwnKernels`] beside its library's handle. Each
 //! template instance is compiled with [`rtc`](crate::rtc) when it is first needed.

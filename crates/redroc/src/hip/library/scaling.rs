@@ -1,5 +1,4 @@
-//! Exact scaling by powers of two, on the host. This is part of `hip`, the safe wrapper of HIP, which is the GPU
-//! runtime of AMD's ROCm software.
+//! Exact scaling by powers of two, on the host.
 //!
 //! Multiplying by a power of two changes only a float's exponent. So the maths libraries' wrappers use such a factor to
 //! bring very large or small values near 1 before a computation that would overflow or underflow, and to undo that

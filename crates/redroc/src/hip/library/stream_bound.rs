@@ -1,12 +1,8 @@
-//! Ties a maths library's handle to one stream. This is part of `hip`, the safe wrapper of HIP, which is the GPU
-//! runtime of AMD's ROCm software.
+//! Ties a maths library's handle to one stream.
 //!
 //! The libraries' handles are not safe to use from two threads at once, and their enqueued work needs them. A
 //! [`StreamBound`] handle is used only under its stream's lock, and the stream holds an `Arc` of it until that work is
 //! done.
-//!
-//! `submit` runs a library call with the stream locked, after the earlier work on the buffers whose `Span`s (ranges of
-//! bytes) it is given. It fails during a *capture*, when the stream's work is being recorded into a graph.
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -20,7 +16,8 @@ use crate::hip::HipStream;
 
 /// A library's handle or plan, which is used only under its stream's lock.
 ///
-/// Clones share the state. It is destroyed after the last clone and after its work, and never during a capture.
+/// Clones share the state. It is destroyed after the last clone and after its work, and never while the stream captures
+/// a graph.
 #[derive(Debug)]
 pub(crate) struct StreamBound<S: Send + Sync + 'static> {
     /// `Drop` moves this out, to hand it to the stream.
@@ -40,6 +37,7 @@ impl<S: Send + Sync> StreamBound<S> {
         make: impl FnOnce(hipStream_t) -> Result<S>,
     ) -> Result<Self> {
         crate::hip::loading::load(library)?;
+        // The empty list is the buffers that the call uses.
         let state = stream.submit_without_owner(&[], || make(stream.as_raw()))?;
         Ok(Self::new(state, stream))
     }
@@ -60,7 +58,8 @@ impl<S: Send + Sync> StreamBound<S> {
         &self.stream
     }
 
-    /// Makes a call that has the handle to itself, under the rules of [`HipStream::submit`].
+    /// Makes a call that has the handle to itself, under the rules of [`HipStream::submit`]: with the stream locked,
+    /// and after the earlier work on `buffers`. It fails during a capture.
     #[inline]
     pub fn submit<R>(&self, buffers: &[Span], call: impl FnOnce(&S) -> Result<R>) -> Result<R> {
         self.stream.submit(self.state(), buffers, || call(&self.state))

@@ -1,11 +1,8 @@
-//! The record of the ranks that a thread holds, as debug builds keep it. `unchecked` stands in for this module in
-//! release builds. This is part of the lock wrappers of `hip`, which check in debug builds that all threads take locks
-//! in one order.
+//! Records the ranks of the locks that each thread holds, and panics if one is taken out of order. Only debug builds
+//! have this module, and `unchecked` stands in for it in release builds.
 //!
 //! A lock's `Rank` is its place in the one order in which all locks are taken. A thread may wait for a lock only if its
-//! rank is above every rank that the thread holds. `SameRank` says how a lock is being taken, and so whether it may
-//! join others of the highest held rank: as a recursive read among recursive reads, or as `Below(its address)` after
-//! locks at lower addresses.
+//! rank is above every rank that the thread holds.
 
 use std::cell::RefCell;
 
@@ -48,6 +45,7 @@ impl Checker {
         let Some(held) = HELD.with_borrow(|record| record[rank as usize..].iter().rev().find_map(|held| *held)) else {
             return;
         };
+        // Locks of one rank may be held together only as recursive reads, or if they are taken at rising addresses.
         let may_join = match (held.latest, same_rank) {
             (SameRank::RecursiveReads, SameRank::RecursiveReads) => true,
             (SameRank::Below(held_address), SameRank::Below(address)) => held_address < address,

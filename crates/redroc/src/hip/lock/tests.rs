@@ -1,10 +1,8 @@
-//! Tests what the check of lock ranks allows and refuses. No GPU is needed. This is part of the lock wrappers of `hip`,
-//! which check in debug builds that all threads take locks in one order.
+//! Tests what a debug build's check of the order of locks allows and refuses. No GPU is needed.
 //!
 //! A thread may wait for a lock only if its rank is above all that the thread holds; otherwise a debug build panics.
 //! The ranks used here rise in this order: `OpenContext`, `CaptureCount`, `StreamCapture`, `StreamQueue`,
-//! `AllocatorCache`. The thread's *record* is its list of held ranks. `drop(x.lock())` takes a lock only to run the
-//! check.
+//! `AllocatorCache`. `drop(x.lock())` takes a lock only to run the check.
 
 use super::{Mutex, Rank, RwLock, with_empty_record};
 
@@ -46,7 +44,8 @@ fn two_locks_of_one_rank_are_caught() {
 #[test]
 fn locks_of_one_rank_may_be_taken_at_rising_addresses() {
     let queues = [queue(), queue(), queue()];
-    // An array's elements have rising addresses. The second round shows that releasing them cleared the record.
+    // An array's elements have rising addresses. The second round shows that releasing them cleared the thread's record
+    // of held ranks.
     for _ in 0..2 {
         drop(queues.each_ref().map(Mutex::lock_in_address_order));
     }
@@ -65,7 +64,8 @@ fn falling_addresses_are_caught() {
 fn a_rank_is_held_until_its_last_lock_is_released() {
     let queues = [queue(), queue()];
     let [first, _second] = queues.each_ref().map(Mutex::lock_in_address_order);
-    // `_second` is still held, so the rank stays in the record, and a plain `lock` of that rank is refused.
+    // `_second` is still held, so the rank stays in the record, and only `lock_in_address_order` could add another of
+    // that rank.
     drop(first);
     drop(queues[0].lock());
 }
@@ -74,6 +74,7 @@ fn a_rank_is_held_until_its_last_lock_is_released() {
 fn a_lock_may_be_tried_in_any_order() {
     let cache = cache();
     let _held = cache.lock();
+    // `try_lock` never waits, so it cannot deadlock and its order is not checked.
     assert!(queue().try_lock().is_some());
 }
 
@@ -103,6 +104,7 @@ fn a_write_under_a_read_is_caught_before_it_blocks() {
 #[test]
 fn an_unrecorded_read_restricts_nothing_after_it() {
     let capturing = RwLock::new(Rank::StreamCapture, ());
+    // `OpenContext` ranks below `StreamCapture`, so it would be refused if this read were recorded.
     let _held = capturing.read_unrecorded();
     drop(Mutex::new(Rank::OpenContext, ()).lock());
 }

@@ -1,13 +1,12 @@
-//! Stands in for `checked` in release builds, with types that have no size and functions that do nothing. This is part
-//! of the lock wrappers of `hip`, which check in debug builds that all threads take locks in one order.
-//!
-//! `checked` records which locks each thread holds, and panics if one is taken out of the order of `Rank`. In that
-//! module, a `Checker` is the part of a lock that knows its rank, and a `Hold` is a held lock's entry in the record.
+//! Leaves the check of the order of locks out of release builds. It stands in for `checked`, with types that have no
+//! size and functions that do nothing.
 
 use super::{Rank, SameRank};
 
+/// In `checked`, the part of a lock that knows its rank, and panics if the lock is taken out of order.
 pub(super) struct Checker;
 
+/// In `checked`, a held lock's entry in its thread's record.
 pub(super) struct Hold;
 
 impl Checker {

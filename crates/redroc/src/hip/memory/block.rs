@@ -1,5 +1,4 @@
-//! The memory behind one buffer, and its release once the GPU has finished with it. This is part of `hip`, the safe
-//! wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! The memory behind one buffer, and its release once the GPU has finished with it.
 //!
 //! A [`Block`] is the unit of ordering: it remembers the stream that last had work on any part of it, and before a
 //! stream enqueues more, it *claims* the block: it orders itself after that last stream. When the last owner drops the

@@ -1,13 +1,8 @@
-//! Copies of whole buffers. In the names, `h` is the host and `d` the device, so `htod` is an upload. This is part of
-//! `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! Copies whole buffers to, from and between GPUs. In the names, `h` is the host and `d` the device, so `htod` is an
+//! upload.
 //!
 //! A copy between two buffers is only enqueued, since both keep their memory until it is done. A copy to or from a
 //! Rust slice waits before it returns, since nothing keeps the slice borrowed afterwards.
-//!
-//! A *block* is the allocation behind a buffer. To *claim* blocks is to lock the stream, and order it after other
-//! streams' work on them. *Ordinary* host memory is a Rust slice, as opposed to a pinned or managed buffer.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -109,6 +104,7 @@ impl HipStream {
         let src = src.as_view();
         let dst = dst.as_view();
         check_lengths("memcpy_dtod", src.len(), dst.len())?;
+        // Claiming the buffers' allocations orders the stream after other streams' work on them, and locks it.
         let _queue = self.claim(&[src.span.block, dst.span.block])?;
         // SAFETY: both blocks hold this many bytes, and are claimed.
         unsafe { self.copy_bytes(dst.span.pointer(), src.span.pointer(), dst.span.bytes) }
@@ -132,7 +128,8 @@ impl HipStream {
         })
     }
 
-    /// Has `copy` enqueue a copy between a block and ordinary host memory, under the stream's lock, and waits for it.
+    /// Has `copy` enqueue a copy between a buffer's allocation and a Rust slice, under the stream's lock, and waits for
+    /// it.
     pub(super) fn copy_with_host(
         self: &Arc<Self>,
         block: &Arc<Block>,

@@ -1,5 +1,4 @@
-//! Sets buffers to one value. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm
-//! software.
+//! Sets every element of a buffer, or of a rectangle in it, to one value.
 //!
 //! HIP repeats a pattern of up to four bytes. A longer one is written once, and then doubled by
 //! copies until it fills the row, so a fill of any type needs no kernel and can be captured:
@@ -9,10 +8,6 @@
 //! ```
 //!
 //! A rectangle's first row is doubled into its other rows in the same way.
-//!
-//! To *claim* a buffer's *block*, its allocation, is to lock the stream and order it after other streams' work on it.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -69,13 +64,13 @@ impl HipStream {
     /// than the width or the rectangle does not fit in the buffer.
     pub fn fill_2d<T: Pod>(self: &Arc<Self>, dst: &mut impl DevicePtrMut<T>, rows: Rows, value: T) -> Result<()> {
         let dst = dst.as_view();
-        // This checks the bounds. `width` and `pitch` are in bytes from here on, and an empty rectangle has a width of
-        // 0.
+        // This checks the bounds. `width` and `pitch` are now in bytes, and an empty rectangle has a width of 0.
         let Rows { width, height, pitch } = rows.in_bytes::<T>("fill_2d: `dst`", dst.len())?;
         if width == 0 {
             return Ok(());
         }
         dst.span.block.check_reachable(self.context())?;
+        // Claiming the buffer's allocation orders the stream after other streams' work on it, and locks the stream.
         let _queue = self.claim(&[dst.span.block])?;
         self.context().bind_to_thread()?;
 

@@ -1,13 +1,9 @@
-//! Buffers that both the host and the GPUs can reach: pinned memory and managed memory. This is part of `hip`, the safe
-//! wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! Buffers that both the host and the GPUs can reach: pinned memory and managed memory.
 //!
 //! The host may touch a [`HipHostSlice`] only through a guard, [`HostRead`] or [`HostWrite`]. Getting a guard waits for
 //! the buffer's earlier work, and the guard's borrow then keeps conflicting work from being enqueued. A graph's replay
 //! borrows nothing, so the buffer's allocation, its `Block`, also counts its guards, and a replay is refused while
 //! there are any.
-//!
-//! `get!` calls a C function of ROCm, checks its status, and returns what the function writes through the pointer that
-//! is named between the bars.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -73,6 +69,7 @@ impl HipStream {
         }
 
         let allocate = || {
+            // `get!` checks the status, and returns what the call writes through `pointer`.
             // SAFETY: this call takes the result's place and integers.
             let pointer = unsafe { get!(|pointer| hip::hipMallocManaged(pointer, bytes, hipMemAttachGlobal)) }?;
             non_null_address(pointer)

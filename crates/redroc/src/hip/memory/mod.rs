@@ -1,5 +1,4 @@
-//! Memory that GPUs use, and moving data in and out of it. This is part of `hip`, the safe wrapper of HIP, which is the
-//! GPU runtime of AMD's ROCm software.
+//! The buffers that GPUs use, and the copies and fills that move data in and out of them.
 //!
 //! ```text
 //! HipSlice, HipHostSlice    own a Block, and give it an element type and a length

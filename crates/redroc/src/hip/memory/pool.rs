@@ -1,11 +1,7 @@
-//! HIP's own stream-ordered memory pools, which a program may choose in place of this crate's allocator. This is part
-//! of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! HIP's own stream-ordered memory pools, which a program may choose in place of this crate's allocator.
 //!
 //! A pool's allocations and frees are enqueued on a stream like other work. Its buffers are [`HipSlice`]s like any
 //! other. They keep the pool alive, and their memory goes back through [`HipMemPool::free`].
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
-//! function writes through the pointer that is named between the bars.
 
 use std::sync::Arc;
 
@@ -49,6 +45,7 @@ impl HipContext {
             ..Default::default()
         };
         self.bind_to_thread()?;
+        // `get!` checks the status, and returns what the call writes through `raw`.
         // SAFETY: this call takes the result's place and a description.
         let raw = unsafe { get!(|raw| hip::hipMemPoolCreate(raw, &properties)) }?;
         // SAFETY: the pool is new.

@@ -1,5 +1,4 @@
-//! Two-dimensional copies. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm
-//! software.
+//! Copies rectangles of elements between buffers, or between a buffer and the host.
 //!
 //! A rectangle starts at its buffer's first element. Its rows are `pitch` apart, and the last one needs no padding:
 //!
@@ -12,10 +11,6 @@
 //! ```
 //!
 //! The public types count elements. `in_bytes` checks one against its buffer and converts it to bytes for HIP.
-//!
-//! To *claim* a buffer's *block*, its allocation, is to lock the stream and order it after other streams' work on it.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -110,6 +105,7 @@ impl HipStream {
         for block in blocks {
             block.check_reachable(self.context())?;
         }
+        // Claiming the buffers' allocations orders the stream after other streams' work on them, and locks it.
         let _queue = self.claim(&blocks)?;
         // SAFETY: the rectangle was checked against both blocks, which are claimed.
         unsafe { self.copy_rows(dst.span.pointer(), src.span.pointer(), shape) }

@@ -1,13 +1,8 @@
-//! Owned buffers in device memory. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's
-//! ROCm software.
+//! Owned buffers in a GPU's memory.
 //!
 //! A [`HipSlice`] is a [`Block`], which is an allocation that remembers its last stream, with an element type and a
 //! length. Streams allocate them from the caching allocator, or they wrap other code's memory. A safe way to get one
 //! always writes its elements first.
-//!
-//! A *capture* records a stream's work into a graph without running it. A *replay* runs that graph.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::any::Any;
 use std::fmt;
@@ -69,8 +64,8 @@ impl HipStream {
 
     /// Has `write` give a new buffer its first contents.
     ///
-    /// A capture only records that write, and the buffer could be read before the graph's first replay. So in a
-    /// capture the buffer is also zeroed at once, on another stream.
+    /// A stream that is capturing a graph only records that write, and the buffer could be read before the graph first
+    /// runs. So in a capture the buffer is also zeroed at once, on another stream.
     pub(super) fn initialise<T: Pod>(
         &self,
         mut slice: HipSlice<T>,

@@ -1,11 +1,8 @@
-//! Borrowed parts of buffers, and the traits through which calls take any buffer. This is part of `hip`, the safe
-//! wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! Borrowed parts of GPU buffers, and the traits through which calls take any buffer.
 //!
 //! A [`HipView`] is a [`Span`] of bytes with an element type. Every way to make one checks its bounds, so unsafe code
 //! may trust a view's length. [`HipViewMut`] wraps a view that came from a mutable borrow. Calls take
 //! [`DevicePtr`] or [`DevicePtrMut`], and start by turning the buffer into a view.
-//!
-//! A *block* is the allocation behind a buffer. To *claim* it is to order a stream after other streams' work on it.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -40,7 +37,7 @@ impl fmt::Debug for DeviceAddress {
     }
 }
 
-/// Bytes that are known to lie inside a block.
+/// Bytes that are known to lie inside a *block*, the allocation behind a buffer.
 #[derive(Clone, Copy)]
 pub struct Span<'a> {
     pub(in crate::hip) block: &'a Arc<Block>,
@@ -79,6 +76,7 @@ pub trait DevicePtr<T: Pod>: sealed::Sealed<T> {
     /// Only the [common errors](crate::hip#common-errors).
     fn device_ptr(&self, stream: &Arc<HipStream>) -> Result<DeviceAddress> {
         let span = self.as_view().span;
+        // This orders `stream` after other streams' work on the block, and makes it the block's last stream.
         let _queue = stream.claim(&[span.block])?;
         Ok(DeviceAddress(span.address))
     }

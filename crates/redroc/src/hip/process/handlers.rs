@@ -1,15 +1,11 @@
-//! The handlers that glibc runs on `exit` and `fork`. They set the flags of the [parent module](super), which describes
-//! the *gate*: a check in every call into ROCm, which counts the call, and refuses it once the exit has begun. This is
-//! part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! The handlers that glibc runs on `exit` and `fork`. They set the flags of the *gate* in the [parent module](super): a
+//! check in every call into ROCm, which counts the call, and refuses it once the exit has begun. Another flag makes
+//! every call fail in a forked child.
 //!
 //! Exit handlers run newest first, and ours must run before those of ROCm, which destroy what other threads' calls are
 //! using. Each library registers some as it loads, so ours is registered again after each load. A library may register
 //! more at any later call, though. So when the main thread exits, ours is registered once more by a thread-local's
 //! destructor, since such destructors run before all exit handlers.
-//!
-//! The flags are these. `IS_EXITING` closes the gate, and `PASSES_CLOSED_GATE` lets one thread through all the same.
-//! `CALLS_INSIDE` counts the calls in progress on all threads, and `OWN_CALLS_INSIDE` those on this thread. Threads
-//! that the gate has refused sleep until `HAS_WAITED_FOR_GPUS` is set. `IS_FORKED_CHILD` makes every call fail.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -105,14 +101,15 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
         // HIP 6.4's own handlers would hang, since its threads are not in this process.
         exit_without_handlers(status);
     }
-    // The handler is registered many times, and only its first run has work to do.
+    // Setting this closes the gate. The handler is registered many times, and only its first run has work to do.
     if IS_EXITING.swap(true, SeqCst) {
         return;
     }
     PASSES_CLOSED_GATE.set(true);
 
     let deadline = Instant::now() + LONGEST_WAIT;
-    // A library may have called `exit` from within one of this thread's own calls.
+    // `CALLS_INSIDE` counts the calls of all threads, this one's included. A library may have called `exit` from within
+    // one of this thread's own calls.
     let own_calls = OWN_CALLS_INSIDE.get();
     let others_have_left = || poll_until(deadline, || CALLS_INSIDE.load(SeqCst) == own_calls);
     if others_have_left() && own_calls == 0 {
@@ -123,6 +120,7 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
         // ROCm's handlers would destroy what another thread is still using.
         exit_without_handlers(status);
     }
+    // The threads that the gate has refused sleep until this is set.
     HAS_WAITED_FOR_GPUS.store(true, SeqCst);
 }
 

@@ -1,5 +1,4 @@
-//! Keeps calls away from ROCm when the process can no longer use it: while it exits, and after a `fork`. This is part
-//! of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! Keeps calls away from ROCm when the process can no longer use it: while it exits, and after a `fork`.
 //!
 //! **Exit.** `exit` destroys ROCm's static objects while other threads keep running, so a call on one of those threads
 //! would crash. Every call therefore passes a *gate*: it counts itself with a [`CallInProgress`], and then looks

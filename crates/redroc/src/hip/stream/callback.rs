@@ -1,11 +1,8 @@
-//! Host code that runs in a stream's order. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of
-//! AMD's ROCm software.
+//! Runs host code in a stream's order, as a callback from HIP.
 //!
 //! HIP calls [`run_callback`] with the user's closure. While that runs, the thread's [callback
 //! flag](crate::hip::callback_flag) is set, so that GPU calls are refused and destructors that need HIP run later, on
 //! another thread. A panic must not unwind into HIP, so it is caught and kept for the stream's next synchronisation.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::any::Any;
 use std::ffi::c_void;

@@ -1,14 +1,10 @@
-//! Events: points in a stream's work, which the host and other streams can wait for. This is part of `hip`, the safe
-//! wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! Events: points in a stream's work, which the host and other streams can wait for.
 //!
 //! An event is recorded once, when it is made. Recording ends one of the stream's [epochs](super::queue), the numbered
 //! stretches of its work, so finding an event complete also lets the stream drop what the work before the event needed.
 //!
-//! A capture waits for its stream before it begins. So while an event's stream is capturing, the event counts as
+//! A graph capture waits for its stream before it begins. So while an event's stream is capturing, the event counts as
 //! complete, and HIP is not asked.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
-//! function writes through the pointer that is named between the bars.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,6 +32,7 @@ pub struct HipEvent {
 /// Creates an event on a GPU, without recording it.
 pub(super) fn create(context: &HipContext, flags: u32) -> Result<Handle<ihipEvent_t>> {
     context.bind_to_thread()?;
+    // `get!` checks the status, and returns what the call writes through `raw`.
     // SAFETY: this call takes the result's place and an integer.
     let raw = unsafe { get!(|raw| hip::hipEventCreateWithFlags(raw, flags)) }?;
     // SAFETY: the event is new.

@@ -1,5 +1,4 @@
-//! Keeps the failures that HIP knows nothing of until the next synchronisation reports them. This is part of `hip`, the
-//! safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! Keeps the failures of a stream that HIP knows nothing of, until the next synchronisation reports them.
 //!
 //! There are two kinds: a stream callback's panic, and a kernel fault, which arrives in a [status word](super::status):
 //! a word of host memory that a kernel writes when it panics or fails a check. Each stream has a [`StreamFailures`] for
@@ -12,8 +11,7 @@
 //! context, for [`HipContext::synchronize`].
 //!
 //! Several streams may watch one word, so its faults are counted. Reading a word clears it and adds to its `count`. The
-//! word's `reported_count` says how many of those faults some wait has returned as an error. A *fault number* is the
-//! value that the kernel wrote, and picks the error's message.
+//! word's `reported_count` says how many of those faults some wait has returned as an error.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
@@ -76,7 +74,7 @@ impl HipContext {
 /// Stands for the first `count` faults of one status word.
 #[derive(Clone)]
 struct KernelFault {
-    /// The fault number whose message the error will carry.
+    /// The value that the kernel wrote, which picks the error's message.
     number: u32,
     count: u64,
     /// The word's [`reported_count`](StatusWord::reported_count), which also identifies the word.

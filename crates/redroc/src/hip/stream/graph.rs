@@ -1,20 +1,12 @@
-//! Graphs: work that is captured once and replayed many times. This is part of `hip`, the safe wrapper of HIP, which is
-//! the GPU runtime of AMD's ROCm software.
+//! Graphs: work that is captured from a stream once, and replayed many times.
 //!
 //! While a stream captures, HIP records its work without running it, and the stream's queue collects the buffers and
-//! modules of that work in a [`Capture`]. The finished [`HipGraph`] owns a share of each. A replay claims the buffers
-//! as a launch does, so it is ordered with all other work on them.
+//! modules of that work in a [`Capture`]. The finished [`HipGraph`] owns an `Arc` of each. A replay *claims* the
+//! buffers as a launch does: it locks its stream, and orders it after other streams' work on them.
 //!
 //! HIP invalidates a capture when something waits for the stream or for a whole GPU. This crate's own waits are
 //! therefore refused meanwhile: those for one stream by its `is_capturing` flag, and those for a GPU by
 //! [`CAPTURE_COUNT`].
-//!
-//! A *block* is the allocation behind a buffer, and a *share* of something is an `Arc` of it. To *claim* blocks is to
-//! lock the stream, and order it after other streams' work on them. A *status word* is host memory that a kernel writes
-//! to report a panic or a failed check.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
-//! function writes through the pointer that is named between the bars.
 
 use std::fmt;
 use std::ptr::null_mut;
@@ -38,11 +30,12 @@ use crate::{Error, ErrorKind, Result};
 /// What the work captured so far uses.
 #[derive(Default)]
 pub(super) struct Capture {
-    /// With a block once for each use.
+    /// The allocations behind the buffers, once for each use.
     pub blocks: Vec<Arc<Block>>,
     /// The modules of the captured kernels.
     pub resources: Vec<HeldResource>,
-    /// Made at the first launch of a kernel that can report a fault.
+    /// The host memory that the graph's kernels write to report a panic or a failed check. It is made at the first
+    /// launch of a kernel that can do so.
     pub status_word: Option<Arc<StatusWord>>,
 }
 
@@ -130,6 +123,7 @@ const BASE_STACK_BYTES: usize = 2 << 20;
 
 /// Makes a graph executable. A long one gets a thread whose stack is large enough.
 fn instantiate(context: &HipContext, graph: &Handle<ihipGraph>) -> Result<Handle<hipGraphExec>> {
+    // `get!` checks the status, and returns what the call writes through `nodes`.
     // SAFETY: the graph is live, and without an array the call only counts.
     let nodes: usize = unsafe { get!(|nodes| hip::hipGraphGetNodes(graph.raw(), null_mut(), nodes)) }?;
     if nodes <= FEW_NODES {
@@ -145,6 +139,7 @@ fn instantiate(context: &HipContext, graph: &Handle<ihipGraph>) -> Result<Handle
 }
 
 fn instantiate_on_this_thread(context: &HipContext, graph: &Handle<ihipGraph>) -> Result<Handle<hipGraphExec>> {
+    // The last three arguments are a place for the failing node, a buffer for a log, and that buffer's size.
     // SAFETY: the graph is live, and the error details are optional.
     let call = || unsafe { get!(|raw| hip::hipGraphInstantiate(raw, graph.raw(), null_mut(), null_mut(), 0)) };
     let raw = context.with_retry(call)?;

@@ -1,5 +1,4 @@
-//! Streams, and the things that order work on them. This is part of `hip`, the safe wrapper of HIP, which is the GPU
-//! runtime of AMD's ROCm software.
+//! Streams, which queue work on a GPU, and the things that order that work.
 //!
 //! This file creates, waits for and drops a [`HipStream`]. The rest of a stream's work is in these modules:
 //!
@@ -12,13 +11,8 @@
 //! | [`status`], [`failures`] | Carry kernels' and callbacks' panics to the next synchronisation. |
 //!
 //! A stream has two locks, since waiting must not hold up the threads that enqueue. Enqueuing holds `queue`. Waiting
-//! holds only a read of `is_capturing`, because a wait would invalidate a capture that began during it.
-//!
-//! A *capture* records a stream's work into a graph without running it. An *epoch* is a numbered stretch of a stream's
-//! work, which ends at an event or a wait. The queue keeps the modules and handles that each epoch's work needs.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
-//! function writes through the pointer that is named between the bars.
+//! holds only a read of `is_capturing`, because a wait would invalidate a *capture* that began during it. A capture
+//! records the stream's work into a graph without running it.
 
 mod callback;
 mod event;
@@ -97,6 +91,7 @@ impl HipContext {
     /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the GPU has no room for a stream, and the
     /// [common errors](crate::hip#common-errors).
     pub fn new_stream(self: &Arc<Self>) -> Result<Arc<HipStream>> {
+        // `get!` checks the status, and returns what the call writes through `raw`.
         // SAFETY: this call takes the result's place and an integer.
         self.create_stream(|| unsafe { get!(|raw| hip::hipStreamCreateWithFlags(raw, hipStreamNonBlocking)) })
     }
@@ -260,7 +255,8 @@ impl HipStream {
         Ok(*is_capturing)
     }
 
-    /// Drops the resources that were last used in or before `epoch`, whose work must be done.
+    /// Drops the modules and handles that were last used in or before `epoch`, whose work must be done. An epoch is a
+    /// numbered stretch of the stream's work, which ends at an event or a wait.
     fn finish_epoch(&self, epoch: u64, if_locked: IfLocked) {
         // Notes the kernel faults in that work, for the next synchronisation to report.
         self.failures.lock().finish_epoch(epoch);
@@ -415,6 +411,7 @@ mod tests {
         let locked = context.new_stream().unwrap();
         let other = context.new_stream().unwrap();
         let _queue = locked.lock().unwrap();
+        // A wait reads `is_capturing`, whose rank requires it to be locked before any stream's queue.
         other.synchronize().unwrap();
     }
 }

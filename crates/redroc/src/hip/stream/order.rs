@@ -1,5 +1,4 @@
-//! Keeps the work on each buffer in order, across streams and threads. This is part of `hip`, the safe wrapper of HIP,
-//! which is the GPU runtime of AMD's ROCm software.
+//! Keeps the work on each buffer in order, across streams and threads.
 //!
 //! Each buffer's allocation, its [`Block`], remembers the stream that last had work on it. Before a stream enqueues
 //! work, it [claims](HipStream::claim) the blocks of that work. A block that was last used elsewhere is handed over: an
@@ -8,11 +7,6 @@
 //! A block's last stream changes only while both the old and the new stream are locked. A thread that holds its own
 //! stream's lock and finds all its blocks already on that stream can therefore enqueue at once: the usual case takes
 //! one lock, however many buffers there are.
-//!
-//! A stream's lock guards its `Queue`. To have the queue *hold* something is to keep it alive until the stream's work
-//! so far is done. A *capture* records a stream's work into a graph without running it.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
@@ -55,7 +49,7 @@ impl LastStream {
 
 impl HipStream {
     /// Orders this stream after all earlier work on the blocks, and locks it. Work that is enqueued under the lock
-    /// counts as the blocks' latest. During a capture, the graph also keeps each block alive.
+    /// counts as the blocks' latest. If the stream is capturing a graph, the graph also keeps each block alive.
     #[inline]
     pub(in crate::hip) fn claim<'s>(self: &'s Arc<Self>, blocks: &[&Arc<Block>]) -> Result<MutexGuard<'s, Queue>> {
         check_may_use_gpu()?;
@@ -139,7 +133,8 @@ impl HipStream {
     }
 }
 
-/// Drops the references to `streams`, but has `queue` hold each stream that has no other reference.
+/// Drops the references to `streams`, but has `queue` keep each stream that has no other reference, until the queue's
+/// work so far is done.
 ///
 /// Dropping a stream waits for its work, which must not happen under the queue's lock.
 fn hold_abandoned_streams(queue: &mut Queue, streams: Vec<Arc<HipStream>>) {

@@ -1,5 +1,4 @@
-//! GPU work as a future, for any executor. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of
-//! AMD's ROCm software.
+//! Makes GPU work a future that any executor can await.
 //!
 //! A [`Pending`] is an event and a closure that makes the result. A task that polls it too early leaves its waker in
 //! the future's [`Waiter`]. One thread for the whole process polls the events of all waiters, and wakes each task when

@@ -1,5 +1,4 @@
-//! The state that a stream's lock guards. Whoever enqueues work on a stream holds its [`Queue`]. This is part of `hip`,
-//! the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! The state that a stream's lock guards. Whoever enqueues work on a stream holds its [`Queue`].
 //!
 //! The queue keeps the modules, graphs and libraries' handles that enqueued work needs, so that their owners may drop
 //! them at any time. To know when to let go, it divides the stream's work into *epochs*. Each recorded event and each
@@ -11,9 +10,6 @@
 //! ```
 //!
 //! Once the event is known to have completed, what was last used in epoch 0 is dropped: the module of B, but not of A.
-//!
-//! A *capture* records a stream's work into a graph without running it. A *status word* is host memory that a kernel
-//! writes to report a panic or a failed check.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -32,14 +28,15 @@ pub(super) struct HeldResource {
 /// What a stream's lock guards.
 #[derive(Default)]
 pub(in crate::hip) struct Queue {
-    /// Present while the stream captures a graph.
+    /// Present while the stream captures: while it records its work into a graph without running it.
     pub(super) capture: Option<Capture>,
     /// If set, no capture may begin, and this is the reason to give.
     pub(super) capture_forbidden: Option<&'static str>,
     pub(super) held: Vec<HeldResource>,
     /// The epoch that new work belongs to.
     pub(super) epoch: u64,
-    /// Made at the first launch outside a capture of a kernel that can report a fault.
+    /// The host memory that the stream's kernels write to report a panic or a failed check. It is made at the first
+    /// launch of such a kernel outside a capture.
     pub(super) status_word: Option<Arc<StatusWord>>,
 }
 

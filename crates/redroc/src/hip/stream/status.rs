@@ -1,14 +1,10 @@
-//! Status words, through which a kernel reports a fault that HIP knows nothing of. This is part of `hip`, the safe
-//! wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
+//! Status words, through which a kernel reports a fault that HIP knows nothing of.
 //!
 //! A *kernel fault* here is a Rust kernel's panic, or a failed check in a tensor kernel. The kernel writes its *fault
 //! number* to a *status word* and ends the wave. Each stream and each graph has its own word. The words are host
 //! memory that the GPU can reach, so neither the launch nor the later check calls HIP.
 //!
 //! This module owns the words and the messages. [`failures`](super::failures) decides which wait reports a fault.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
-//! function writes through the pointer that is named between the bars.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
@@ -86,6 +82,7 @@ fn register_page(context: &HipContext) -> Result<impl Iterator<Item = MappedWord
     // SAFETY: the page is never freed, and the host uses it through atomics only.
     unsafe { call!(hip::hipHostRegister(host_start, size_of::<Page>(), flags)) }?;
     // The last argument is HIP's flags, which must be 0.
+    // `get!` checks the status, and returns what the call writes through `address`.
     // SAFETY: the page is registered.
     let device_start = unsafe { get!(|address| hip::hipHostGetDevicePointer(address, host_start, 0)) }?;
 

@@ -1,7 +1,5 @@
-// <stdio.h>, <stdlib.h>, <string.h> and their C++ forms. The compiler declares what a kernel can call of them.
-//
-// This is one of the headers that redroc supplies to GPU kernels which it compiles at run time, since the compiler,
-// hipRTC, has no standard library.
+// <stdio.h>, <stdlib.h>, <string.h> and their C++ forms, for kernels, since hipRTC has no standard library. The
+// compiler declares what a kernel can call of them.
 #pragma once
 
 #include "redroc/stddef.h"

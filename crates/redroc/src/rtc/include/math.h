@@ -1,7 +1,5 @@
-// <math.h> and <cmath>. The compiler declares the functions itself, with overloads for `float`.
-//
-// This is one of the headers that redroc supplies to GPU kernels which it compiles at run time, since the compiler,
-// hipRTC, has no standard library.
+// Stands in for <math.h> and <cmath>, which hipRTC lacks. The compiler declares the functions itself, with overloads
+// for `float`.
 #pragma once
 
 #ifndef INFINITY

@@ -1,7 +1,4 @@
-// <limits>: `std::numeric_limits` for the built-in types.
-//
-// This is one of the headers that redroc supplies to GPU kernels which it compiles at run time, since the compiler,
-// hipRTC, has no standard library.
+// Gives kernels `std::numeric_limits` for the built-in types, since hipRTC has no <limits>.
 #pragma once
 
 #include "redroc/float.h"

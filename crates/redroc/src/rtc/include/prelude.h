@@ -1,8 +1,5 @@
-// Included before every kernel that is compiled with the standard set of headers (see `headers.rs`).
-// It declares the names that source written for hipcc or nvcc uses without an #include.
-//
-// This is one of the headers that redroc supplies to GPU kernels which it compiles at run time, since the compiler,
-// hipRTC, has no standard library.
+// Included before every kernel that hipRTC compiles with the standard set of headers (see `headers.rs`). It declares
+// the names that source written for hipcc or nvcc uses without an #include.
 #pragma once
 
 #include "redroc/minimal_prelude.h"

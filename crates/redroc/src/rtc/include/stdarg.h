@@ -1,7 +1,5 @@
-// <stdarg.h>. Kernels cannot be variadic, but the host's headers need these types for their declarations.
-//
-// This is one of the headers that redroc supplies to GPU kernels which it compiles at run time, since the compiler,
-// hipRTC, has no standard library.
+// Stands in for <stdarg.h>, which hipRTC lacks. Kernels cannot be variadic, but the host's headers need these types for
+// their declarations.
 #pragma once
 
 typedef __builtin_va_list va_list;

@@ -1,7 +1,4 @@
-// <stddef.h> and <cstddef>.
-//
-// This is one of the headers that redroc supplies to GPU kernels which it compiles at run time, since the compiler,
-// hipRTC, has no standard library.
+// <stddef.h> and <cstddef>, for kernels, since hipRTC has no standard library.
 //
 // There is no `#pragma once`, since the host's C library undefines `NULL` and includes this again.
 

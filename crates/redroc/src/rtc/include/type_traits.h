@@ -1,7 +1,4 @@
-// The commonly used part of <type_traits>.
-//
-// This is one of the headers that redroc supplies to GPU kernels which it compiles at run time, since the compiler,
-// hipRTC, has no standard library.
+// The commonly used part of <type_traits>, for kernels, since hipRTC has no standard library.
 //
 // Before HIP 7, hipRTC declares a few of these in `std` itself. So they are in a namespace of their own, which
 // a qualified name reaches only where `std` has nothing of that name.

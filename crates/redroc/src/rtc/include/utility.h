@@ -1,7 +1,4 @@
-// What kernels use of <utility> and <algorithm>. A `constexpr` function needs no `__device__`.
-//
-// This is one of the headers that redroc supplies to GPU kernels which it compiles at run time, since the compiler,
-// hipRTC, has no standard library.
+// What kernels use of <utility> and <algorithm>, which hipRTC lacks. A `constexpr` function needs no `__device__`.
 #pragma once
 
 #include "redroc/type_traits.h"

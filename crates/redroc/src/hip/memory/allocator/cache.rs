@@ -1,6 +1,5 @@
-//! The allocator's bookkeeping for one heap. It makes no call into HIP: the [parent module](super) allocates and frees
-//! the memory that this one decides on. This is part of the caching allocator, which keeps freed GPU and pinned host
-//! memory for later buffers.
+//! The caching allocator's bookkeeping for one heap, of GPU memory or of pinned host memory. It makes no call into HIP:
+//! the [parent module](super) allocates and frees the memory that this one decides on.
 //!
 //! A *segment* is one allocation from HIP, and a *block* is the part of it that one buffer has. A
 //! segment is used in one of two ways:

@@ -1,14 +1,10 @@
-//! Tests the allocator's bookkeeping, `Cache`, with made-up addresses and streams. That needs no GPU, and so affords
-//! far more steps. This is part of the caching allocator, which keeps freed GPU and pinned host memory for later
-//! buffers.
+//! Tests the caching allocator's bookkeeping, `Cache`, with made-up addresses and streams. That needs no GPU, and so
+//! affords far more steps. The counts of steps are arbitrary.
 //!
-//! A *segment* is one allocation from HIP, and a *block* is the part of it that one buffer has. A *miss* is a request
-//! that needs a new segment. *The bound* is the cache's promise to hold at most 3/2 of the peak of the live bytes, plus
-//! `SLACK`. The first argument of `allocate` and `free` is the stream's number. Counts of steps are arbitrary.
-//!
-//! The cache keeps freed memory for the stream that freed it. It gives a segment whole to a request of nearly its size,
-//! or *splits* it among smaller ones, whose freed *gaps* join up again. `hand_over(from, to, clock)` moves what one
-//! stream had freed by the time `clock` to another stream. `SLACK` is 48 MiB, and `GRANULE` is 512 bytes.
+//! The cache holds *segments*, each one allocation from HIP, and gives each buffer a *block* of one. Its *bound* is to
+//! hold at most 3/2 of the peak of the live bytes, plus `SLACK`. It keeps freed memory for the stream that freed it,
+//! and gives a segment whole to a request of at least 8/9 of its size. Smaller requests may split a segment, whose
+//! freed gaps join up again.
 //!
 //! A request may split a segment only if all of these hold:
 //!
@@ -78,6 +74,7 @@ impl Model {
         self.cache.add_segment(address, segment_bytes, requested)
     }
 
+    /// Allocates on the stream with this index.
     fn allocate(&mut self, stream: usize, bytes: usize) -> Placement {
         let requested = bytes.next_multiple_of(GRANULE);
         let cached = self.cache.take(&self.streams[stream], requested);
@@ -99,11 +96,13 @@ impl Model {
         placement
     }
 
+    /// Frees a block whose latest work is on the stream with this index.
     fn free(&mut self, stream: usize, placement: Placement) {
         self.live -= self.blocks.remove(&placement.address).unwrap();
         self.cache.give_back(placement, self.streams[stream].clone());
     }
 
+    /// The fraction of requests that *missed*: that needed a new segment.
     fn miss_rate(&self) -> f64 {
         let stats = self.cache.stats();
         stats.misses as f64 / (stats.hits + stats.misses) as f64
@@ -180,7 +179,7 @@ fn small_survivors_cannot_strand_large_segments() {
 #[test]
 fn a_segment_is_split_and_joined_again() {
     let mut model = Model::new();
-    // 30 MiB is within `SLACK`, so the segment may be split, and each third is above `SMALLEST_SPLIT`.
+    // 30 MiB is within `SLACK` (48 MiB), so the segment may be split, and each third is above `SMALLEST_SPLIT`.
     let whole = model.allocate(0, 30 * MIB);
     model.free(0, whole);
     let thirds = [(); 3].map(|()| model.allocate(0, 10 * MIB));
@@ -202,7 +201,8 @@ fn gaps_of_two_streams_join_only_when_handed_over() {
     model.free(1, halves[1]);
 
     let [first, second, _] = &model.streams;
-    // The second half was freed after this time, so it stays with its stream.
+    // `hand_over(from, to, clock)` moves only what `from` had freed by that time. The second half was freed later, so
+    // it stays with its stream.
     model.cache.hand_over(second, first, before_second);
     assert!(model.cache.best_fit(first, 20 * MIB).is_none());
     model.cache.hand_over(second, first, model.cache.clock());

@@ -1,5 +1,4 @@
-//! The free ranges of the allocator's segments, found by address to join ranges and by size to reuse them. This is part
-//! of the caching allocator, which keeps freed GPU and pinned host memory for later buffers.
+//! Indexes the caching allocator's free ranges: by address to join them, and by size to reuse them.
 //!
 //! A *segment* is one allocation from HIP, and the [cache](super::cache) decides how segments are used. Every free
 //! range belongs to the stream that last used it. The index by size sorts by stream first, so one search finds a

@@ -1,8 +1,4 @@
-//! The kinds of memory that the allocator caches, and HIP's calls for each. This is part of the caching allocator,
-//! which keeps freed GPU and pinned host memory for later buffers.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
-//! function writes through the pointer that is named between the bars.
+//! The two kinds of memory that the allocator caches, and HIP's calls to allocate and free each.
 
 use std::ffi::c_void;
 
@@ -28,6 +24,7 @@ impl Heap {
     pub(super) fn allocate(self, context: &HipContext, bytes: usize) -> Result<usize> {
         context.bind_to_thread()?;
         let pointer = match self {
+            // `get!` checks the status, and returns what the call writes through `pointer`.
             // SAFETY: this call takes the result's place and a size.
             Self::Device => unsafe { get!(|pointer| hip::hipMalloc(pointer, bytes)) },
             // SAFETY: as above.

@@ -12,10 +12,6 @@
 //!
 //! Cached memory keeps its last stream. The memory's next owner inherits that stream, so reuse is ordered like any
 //! other use of a buffer, and needs no call into HIP while it stays on one stream.
-//!
-//! A *heap* is one of the two kinds of memory. A *block* is one buffer's memory: a whole segment or a piece of one, at
-//! the place that its `Placement` gives. To *evict* is to take segments without blocks out of the cache, for HIP to
-//! free.
 
 mod cache;
 #[cfg(test)]
@@ -56,7 +52,7 @@ pub struct AllocatorStats {
     pub misses: u64,
 }
 
-/// A context's caches, one per heap.
+/// A context's caches, one for each *heap*: device memory and pinned memory.
 pub(in crate::hip) struct Allocators {
     /// Whether freed memory is kept. If not, a segment goes back to HIP as soon as its buffer is dropped.
     caching: bool,
@@ -86,7 +82,8 @@ impl Allocators {
     }
 }
 
-/// The memory that the allocator gave to one block, and where to return it.
+/// The memory that the allocator gave to one buffer's *block*, which is a whole segment or a piece of one, and where to
+/// return it.
 pub(super) struct Allocation {
     context: Arc<HipContext>,
     heap: Heap,
@@ -107,6 +104,7 @@ impl Allocation {
             usize::MAX
         };
         if bytes_to_evict > 0 {
+            // Evicting takes segments without blocks out of the cache, for HIP to free.
             let evicted = cache.evict(bytes_to_evict);
             drop(cache);
             // HIP cannot be called inside a stream callback, so in a callback the freeing moves to another thread.

@@ -1,12 +1,9 @@
-//! Reuses cached memory that another stream last used, which needs calls into HIP to order the two streams. This is
-//! part of the caching allocator, which keeps freed GPU and pinned host memory for later buffers.
+//! Lets an allocation reuse cached memory that another stream last used, which needs calls into HIP to order the two
+//! streams.
 //!
 //! This is the allocator's second choice, after the stream's own cached memory and before a new allocation. Each other
-//! stream makes an [`Offer`] of its best fit. The smallest offer of an idle stream is taken, or that of a busy stream
-//! if it is worth the wait.
-//!
-//! The *taker* is the stream that makes the request. A *segment* is one allocation from HIP, and a stream's *best fit*
-//! is the free range of its own that would serve the request.
+//! stream makes an [`Offer`] of its *best fit*, the free range of its own that would serve the request. The smallest
+//! offer of an idle stream is taken, or that of a busy stream if it is worth the wait.
 
 use std::sync::Arc;
 
@@ -14,9 +11,9 @@ use super::Heap;
 use super::cache::Placement;
 use crate::hip::HipStream;
 
-/// Taking from a busy stream makes the taker wait for it. So that is put off until the cache is full, or the busy
-/// stream has this many unused segments of the size, as when it consumes what the taker produces. The exact number is a
-/// tuning choice, which trades memory against waiting.
+/// Taking from a busy stream makes the requesting stream wait for it. So that is put off until the cache is full, or
+/// the busy stream has this many unused segments (allocations from HIP) of the size, as when it consumes what the
+/// requesting stream produces. The exact number is a tuning choice, which trades memory against waiting.
 const SEGMENTS_WORTH_A_WAIT: usize = 8;
 /// Cached memory keeps its stream alive. Once the cache remembers more streams than this, those that the program has
 /// dropped give their memory up. This is also the most offers that one request tries. The exact number is a tuning

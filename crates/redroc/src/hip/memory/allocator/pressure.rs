@@ -1,11 +1,8 @@
-//! Keeps the cache from starving HIP and the maths libraries, which allocate for themselves. This is part of the
-//! caching allocator, which keeps freed GPU and pinned host memory for later buffers.
+//! Keeps the allocator's cache of GPU memory from starving HIP and the maths libraries, which allocate for themselves.
 //!
 //! There are two defences. The first is to leave room: the cache shrinks whenever little of the GPU's memory is free.
 //! That defence matters most, since a library that cannot load its kernels may abort, or never try to load them again.
 //! The second is for a call that runs out all the same: the cache is emptied, and the call is made once more.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::time::{Duration, Instant};
 

@@ -1,5 +1,4 @@
-//! Reads the allocator's environment variables. That happens once for each GPU, as it is opened. This is part of the
-//! caching allocator, which keeps freed GPU and pinned host memory for later buffers.
+//! Reads the caching allocator's environment variables. That happens once for each GPU, as it is opened.
 
 use bytesize::ByteSize;
 

@@ -1,6 +1,4 @@
-//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
-//!
-//! Loads each library once, and looks each function up once.
+//! Loads each of ROCm's shared libraries at run time, and looks up its C functions, each only once.
 //!
 //! Every binding has a static [`Symbol`], and every module a static [`Library`]. A binding's first call asks its
 //! symbol for an address, which loads the library, which has [`discover`] choose the process's ROCm install. Each

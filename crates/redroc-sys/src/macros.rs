@@ -1,6 +1,4 @@
-//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
-//!
-//! The macros that the generated bindings are written in.
+//! The macros that expand the generated lists of ROCm's C enums, functions and struct sizes into bindings.
 //!
 //! `cargo xtask bindgen` writes each library's `generated/` folder as calls of `enums!`, `functions!` and `layouts!`,
 //! so that what a binding does is written once, here. A library's own `mod.rs` calls `generated!`, and defines the

@@ -1,6 +1,4 @@
-//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
-//!
-//! The calls into the real operating system that discovery and loading need.
+//! The calls into the operating system that finding and loading ROCm's libraries need.
 //!
 //! Discovery sees the system only through the [`Machine`] trait, so that tests can make one up. [`ThisMachine`] is the
 //! real one. [`open`] then loads the file that discovery chose.

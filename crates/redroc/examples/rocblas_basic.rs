@@ -20,7 +20,7 @@ fn main() -> redroc::Result<()> {
     // The index of the largest magnitude, counted from 0.
     assert_eq!(blas.amax(&y)?, Some(2));
 
-    // Multiply by a lower triangular matrix (y ← Ax), then solve in place (y ← A⁻¹y) to get `x` back.
+    // Multiply by a lower triangular matrix (y ← 1·Ax + 0·y), then solve in place (y ← A⁻¹y) to get `x` back.
     let a = stream.clone_htod(&[2.0, 0.0, 0.0, 1.0, 4.0, 0.0, 3.0, 5.0, 8.0])?;
     let a = Matrix::new(&a, Layout::row_major(3, 3))?;
     blas.gemv(1.0, a, &x, 0.0, &mut y)?;

@@ -29,7 +29,7 @@ fn main() -> redroc::Result<()> {
     let mut y_gpu = stream.alloc_zeros(n)?;
     stream.fill(&mut y_gpu, 1.0f32)?;
 
-    // The launch that keeps the GPU fullest, for a kernel that needs no dynamic shared memory.
+    // The launch that keeps the GPU fullest. The 0 is the bytes of dynamic shared memory that the kernel needs.
     let config = saxpy.best_occupancy(0)?;
 
     let start = stream.record_timed_event()?;

@@ -1,6 +1,4 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
-//! Argument checks that the BLAS routines share. The solver uses [`to_i32`] too.
+//! Argument checks that the wrappers of rocBLAS's routines share. The solver uses [`to_i32`] too.
 //!
 //! A `name` is the parameter's name in the public function, for the error message.
 

@@ -1,17 +1,10 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
-//! General matrix products, C ← αAB + βC: [`Gemm`] in one type, and [`GemmEx`] with narrow inputs and wider sums.
+//! General matrix products with rocBLAS, C ← αAB + βC: [`Gemm`] in one type, and [`GemmEx`] with narrow inputs and
+//! wider sums.
 //!
 //! Both take single matrices or strided batches, and both start with [`Product::new`], which checks the shapes. BLAS
 //! can only write a column-major C. A row-major C has the memory of a column-major Cᵀ, so for it the product is
 //! computed as Cᵀ = BᵀAᵀ, and no data is moved. An operand's `form` says whether it is transposed or conjugated,
 //! relative to the column-major matrix that BLAS sees in its memory.
-//!
-//! `routine!` turns each `impl` inside it into a public trait and its implementation for `RocBlas`, and starts each
-//! method's errors with the method's name.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `self.run` makes a rocBLAS call with the stream
-//! locked, after the earlier work on the buffers whose `span`s it is given.
 
 use half::{bf16, f16};
 use redroc_sys::rocblas::{rocblas_datatype, rocblas_gemm_algo, rocblas_operation};
@@ -74,6 +67,7 @@ impl<'a, I: Pod, O: Pod> Product<'a, I, O> {
     }
 }
 
+// `routine!` declares this `impl` as a public trait too, and starts each error with the method's name.
 routine!(
     /// The product of two matrices, or of two batches.
     impl<T: Scalar> Gemm<T> for RocBlas {
@@ -105,6 +99,7 @@ routine!(
             let m = c.rows;
             let n = c.cols;
             let k = a.cols;
+            // `run` locks the stream, and orders the call after earlier work on the buffers whose `span`s are listed.
             // SAFETY: each operand lies within its buffer, and `Product::new` matched shapes and batches.
             self.run(&[a.span, b.span, c.span], |handle| unsafe {
                 if batch == 1 {

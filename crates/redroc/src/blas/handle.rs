@@ -1,17 +1,8 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
 //! [`RocBlas`], which owns a rocBLAS handle, and the methods through which every routine calls the library.
 //!
 //! A handle has a *pointer mode*, which says whether scalars such as α, and the results of reductions, are in host or
 //! device memory. Between calls the handle is in host mode. [`RocBlas::run_reduction`] switches to device mode for one
 //! call, and switches back before the stream is unlocked.
-//!
-//! Calls on the handle end in the stream's `submit`. That checks that the GPU can reach the listed buffers, orders the
-//! stream after their earlier work, and makes the call with the stream locked. It keeps the handle alive until the GPU
-//! is done, and fails during a graph capture.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
-//! object with the destructor that runs on drop (`unless_faulted` skips that after a GPU fault).
 
 use std::sync::Arc;
 
@@ -49,8 +40,10 @@ impl RocBlas {
     /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) while the stream is capturing.
     /// - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if rocBLAS cannot allocate the handle's workspace.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
+        // Without kernels for this GPU, rocBLAS would abort the process.
         kernels::check(stream.context())?;
         let handle = StreamBound::create(&rocblas::LIBRARY, stream, |stream| {
+            // `create!` pairs the new handle with its destructor, which `unless_faulted` skips after a GPU fault.
             // SAFETY: the call writes a new handle, which nothing else owns.
             let handle = unsafe { create!(rocblas::rocblas_create_handle(), rocblas_destroy_handle unless_faulted) }?;
             // SAFETY: the handle and the stream are live, and every use of the handle goes through this stream.
@@ -77,6 +70,8 @@ impl RocBlas {
     /// drop a buffer, since those take the same lock.
     #[inline]
     pub(crate) fn run(&self, buffers: &[Span], call: impl FnOnce(rocblas_handle) -> Result<()>) -> Result<()> {
+        // `submit` also checks that the GPU can reach the buffers, keeps the handle alive until the GPU is done, and
+        // fails during a graph capture.
         self.handle.submit(buffers, |handle| call(handle.raw()))
     }
 

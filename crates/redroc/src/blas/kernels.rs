@@ -1,5 +1,3 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
 //! Checks that rocBLAS has matrix kernels for a GPU, since without them it aborts the process.
 //!
 //! rocBLAS does not hold its matrix kernels in the shared library. They come from the generator Tensile, and lie in a

@@ -1,22 +1,10 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//! BLAS level 1 with rocBLAS: routines on vectors. The rotations are in `rotation`.
 //!
-//! BLAS level 1: routines on vectors. The rotations are in `rotation`.
+//! Each reduction comes in two forms. A method such as `dot` waits and returns the value, and its `_into` form leaves
+//! the value in device memory. `amax`, `amin` and `nrm2` are implemented in `reduction`.
 //!
-//! Each reduction comes in two forms. The plain method waits and returns the value, and the `_into` method leaves the
-//! value in device memory. `amax`, `amin` and `nrm2` are implemented in `reduction`.
-//!
-//! rocBLAS's routines of a single vector do nothing if its increment is negative. The order of the elements does not
-//! matter to them, so they are given the increment's absolute value.
-//!
-//! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
-//! given.
-//!
-//! `x.raw("x")` gives a vector's pointer, length and increment (the step between elements) as rocBLAS takes them, and
-//! fails if they need more than 32 bits. The string names the argument in errors. `raw_with_len` also checks the
-//! length. `reduce_to_host` lends a closure a device buffer of one element, then waits and returns that element.
-//!
-//! `routine!` turns each `impl` inside it into a public trait and its implementation for `RocBlas`, and starts each
-//! method's errors with the method's name.
+//! rocBLAS's routines of a single vector do nothing if its increment (the step between elements) is negative. The order
+//! of the elements does not matter to them, so they are given the increment's absolute value.
 
 use redroc_sys::rocblas::rocblas_handle;
 
@@ -49,8 +37,10 @@ impl RocBlas {
 
     /// Waits for the index of the extreme element, counted from 0 in the vector's own direction.
     fn extreme_index<T: Scalar>(&self, extreme: Extreme, x: Vector<T>) -> Result<Option<usize>> {
-        // The position counts from 1 in the order of memory, and is 0 for an empty vector.
+        // `reduce_to_host` lends the closure a device buffer of one element, then waits and returns that element. The
+        // position counts from 1 in the order of memory, and is 0 for an empty vector.
         let position = self.reduce_to_host(|result| self.extreme_into(extreme, x, result))?;
+        // `raw` gives the pointer, length and increment, and fails beyond 32 bits. Errors call the vector "x".
         let x = x.raw("x")?;
         if !(1..=x.len).contains(&position) {
             return Ok(None);
@@ -91,6 +81,7 @@ impl RocBlas {
     }
 }
 
+// `routine!` declares each `impl` below as a public trait too, and starts each error with the method's name.
 routine!(
     /// The position of the largest element, by |re| + |im|, or of the first NaN if there is one.
     impl<T: Scalar> Amax<T> for RocBlas {
@@ -264,6 +255,7 @@ routine!(
         fn axpy<'a>(&self, alpha: T, x: impl Into<Vector<'a, T>>, y: impl Into<VectorMut<'a, T>>) -> Result<()> {
             let x = x.into().raw("x")?;
             let y = y.into().raw_with_len("y", x.len)?;
+            // `run` locks the stream, and orders the call after earlier work on the buffers whose `span`s are listed.
             // SAFETY: both vectors have `x.len` elements within their buffers.
             self.run(&[x.span, y.span], |handle| unsafe {
                 raw::axpy(handle, x.len, &alpha, x.data, x.inc, y.data, y.inc)

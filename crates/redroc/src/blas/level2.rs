@@ -1,20 +1,9 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
-//! BLAS level 2: products of a matrix and a vector, and triangular solves. The rank updates are in `update`.
+//! BLAS level 2 with rocBLAS: products of a matrix and a vector, and triangular solves. The rank updates are in
+//! `update`.
 //!
 //! BLAS has a routine for each way of storing a triangle, such as `trmv`, `tbmv` and `tpmv` for full, banded and packed
 //! storage. Here one method serves for all three, and the [`Triangle`]'s [`Storage`] picks the routine. A row-major
 //! matrix is passed as its column-major transpose, and its `form` records that, to give the routine's `trans` argument.
-//!
-//! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
-//! given.
-//!
-//! `raw_with_len` checks a vector's length, and gives its pointer and increment. The strings passed to such checks
-//! name the argument in errors. A triangle's `fill` says whether it is the upper or the lower one, `ld` is its leading
-//! dimension, and `k` is its number of diagonals beside the main one.
-//!
-//! `routine!` turns each `impl` inside it into a public trait and its implementation for `RocBlas`, and starts each
-//! method's errors with the method's name.
 
 use redroc_sys::rocblas::rocblas_operation;
 
@@ -42,6 +31,7 @@ impl RocBlas {
         let cols = 1;
         let incx = 1;
         let zero = T::zeroed();
+        // `run` locks the stream, and orders the call after earlier work on the buffers whose `span`s are listed.
         // SAFETY: `y`'s buffer is long enough to stand in for one column and for `x`, which a zero α leaves unread.
         self.run(&[y.span], |handle| unsafe {
             raw::gemv(handle, op, y.len, cols, &zero, y.data, y.len.max(1), y.data, incx, &beta, y.data, y.inc)
@@ -57,12 +47,15 @@ impl RocBlas {
         x: Vector<T>,
         y: VectorMut<T>,
     ) -> Result<()> {
+        // Each check gives the vector's pointer and increment. The string names the argument in errors.
         let x = x.raw_with_len("x", a.n)?;
         let y = y.raw_with_len("y", a.n)?;
         // These routines have no `trans` argument, so `a` must equal the matrix that BLAS sees in its memory. This
         // refuses a complex `a` that is the conjugate of that matrix, such as a row-major Hermitian one.
         a.form.check_symmetry::<T>("a", symmetry)?;
 
+        // `fill` says whether the triangle is the upper or the lower one. In its storage, `ld` is the leading
+        // dimension, and `k` is the number of diagonals beside the main one.
         let Triangle { view, n, fill, .. } = a;
         let hermitian = symmetry == Symmetry::Hermitian;
         // SAFETY: each operand lies within its buffer, and the vectors' lengths match `a`.
@@ -118,6 +111,7 @@ impl RocBlas {
     }
 }
 
+// `routine!` declares each `impl` below as a public trait too, and starts each error with the method's name.
 routine!(
     /// The product of a matrix and a vector.
     impl<T: Scalar> Gemv<T> for RocBlas {

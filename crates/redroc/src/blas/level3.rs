@@ -1,7 +1,5 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
-//! BLAS level 3, apart from `gemm`: matrix sums, products with a symmetric or triangular matrix, triangular solves, and
-//! rank-k updates.
+//! BLAS level 3 with rocBLAS, apart from `gemm`: matrix sums, products with a symmetric or triangular matrix,
+//! triangular solves, and rank-k updates.
 //!
 //! BLAS can only write a column-major output. A row-major output has the memory of its column-major transpose, so for
 //! it the whole equation is transposed: C = AB becomes Cᵀ = BᵀAᵀ, and a factor on the left moves to the right. Unlike
@@ -10,15 +8,6 @@
 //!
 //! *Order* means storage order: row-major or column-major. An operand's `form` says how it relates to the column-major
 //! matrix that BLAS sees in its memory: it is that matrix (N), its transpose (T), or its conjugate transpose (C).
-//!
-//! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
-//! given.
-//!
-//! `RawMatrix::single` and `RawMatrix::output` refuse a batch, and give a matrix's pointer, sizes and leading dimension
-//! (`ld`). A triangle's `full_ld` gives its leading dimension, and refuses banded or packed storage.
-//!
-//! `routine!` turns each `impl` inside it into a public trait and its implementation for `RocBlas`, and starts each
-//! method's errors with the method's name.
 
 use redroc_sys::rocblas::{self, rocblas_operation, rocblas_side};
 
@@ -72,6 +61,7 @@ impl<'a, T: Scalar> SquareFactor<'a, T> {
 /// The general factor of `symm`, `hemm` or `trmm`. It has no `trans` argument, so it needs the shape and the storage
 /// order of `c`.
 fn general_factor<'a, T: Scalar>(b: Matrix<'a, T>, c: &RawMatrix<T>) -> Result<RawMatrix<'a, T>> {
+    // `single`, like `output` below, refuses a batch, and gives the pointer, sizes and leading dimension (`ld`).
     let b = RawMatrix::single("b", b)?.require_shape("b", c.rows, c.cols)?;
     if b.form != c.form {
         return Err(unsupported("`b` must have the same order as `c` (`geam` converts)"));
@@ -132,6 +122,7 @@ impl RocBlas {
         // There is no `trans` argument for `a`, so this refuses an `a` that is the conjugate of the matrix BLAS sees.
         a.form.check_symmetry::<T>("a", symmetry)?;
         let routine = if symmetry == Symmetry::Hermitian { raw::hemm::<T> } else { raw::symm::<T> };
+        // `run` locks the stream, and orders the call after earlier work on the buffers whose `span`s are listed.
         // SAFETY: each operand lies within its buffer, and `a` and `b` were matched to `c`.
         self.run(&[a.view.span(), b.span, c.span], |handle| unsafe {
             routine(handle, side, a.fill, m, n, &alpha, a.view.raw(), ld, b.data, b.ld, &beta, c.data, c.ld)
@@ -139,6 +130,7 @@ impl RocBlas {
     }
 }
 
+// `routine!` declares each `impl` below as a public trait too, and starts each error with the method's name.
 routine!(
     /// The sum of two matrices. It also transposes, and converts between orders.
     impl<T: Scalar> Geam<T> for RocBlas {

@@ -1,6 +1,4 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
-//! General matrices as BLAS operands: how row-major order and conjugation are expressed in column-major terms.
+//! Turns general matrices into rocBLAS's operands, by expressing row-major order and conjugation in column-major terms.
 //!
 //! BLAS reads every matrix by columns. Call what it sees in memory the *stored matrix*. For a column-major matrix that
 //! is the matrix itself, and for a row-major matrix it is the transpose. A [`Form`] records how the caller's matrix

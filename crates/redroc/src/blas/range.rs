@@ -1,6 +1,4 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
-//! The floating-point limits of the element types, as `f64`.
+//! The floating-point limits of BLAS's element types, as `f64`.
 //!
 //! The norm in `blas` and the scaling in `solver` use them to decide when squares would overflow or underflow.
 

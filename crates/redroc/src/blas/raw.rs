@@ -1,5 +1,3 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
 //! One generic function for each BLAS routine, which calls rocBLAS's function for the element type.
 //!
 //! `gemv::<f32>` calls `rocblas_sgemv`, `gemv::<Complex64>` calls `rocblas_zgemv`, and so on. The table at the end of
@@ -8,8 +6,6 @@
 //!
 //! The parameters have BLAS's names: `incx` is the step between the elements of `x`, `lda` is the leading dimension of
 //! `a`, `Op` says whether a matrix is transposed or conjugated, and `Fill` which of its triangles is stored.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 //!
 //! # Safety
 //!
@@ -42,6 +38,7 @@ macro_rules! dispatch {
     };
     (@call [$s:ident, $d:ident, $c:ident, $z:ident] $arguments:tt) => {
         match T::LETTER {
+            // `call!` turns the C function's status into a `Result`.
             Letter::S => call!(rocblas::$s $arguments),
             Letter::D => call!(rocblas::$d $arguments),
             Letter::C => call!(rocblas::$c $arguments),

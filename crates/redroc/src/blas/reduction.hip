@@ -1,5 +1,3 @@
-// This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//
 // Reductions of a vector that rocBLAS gets wrong: nrm2 at extreme scales, and amax and amin with a NaN. `reduction.rs`
 // compiles and launches them.
 //

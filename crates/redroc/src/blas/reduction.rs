@@ -1,6 +1,5 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
-//! `nrm2`, `amax` and `amin`, which rocBLAS gets wrong for some inputs. The public traits in `level1` call this module.
+//! The vector reductions `nrm2`, `amax` and `amin`, which rocBLAS gets wrong for some inputs. The public traits in
+//! `level1` call this module.
 //!
 //! - rocBLAS's `nrm2` sums squares without scaling, so the squares of large elements overflow, and those of small
 //!   elements underflow to zero.
@@ -10,8 +9,6 @@
 //! The kernel in `reduction.hip` computes each of the three in one pass over the vector, without waiting. It needs
 //! hipRTC. Where that is not installed, [`RocBlas::norm`] and [`RocBlas::extreme_on_host`] give the same results, but
 //! wait for the stream.
-//!
-//! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
 
 use std::cmp::Ordering;
 
@@ -70,6 +67,7 @@ impl RocBlas {
         // shift brings it to the middle.
         let shift = exponent_of(limits.largest) * 3 / 4;
         let exponent = if magnitude > 1.0 { -shift } else { shift };
+        // `__narrow` rounds a `Complex64` to the element type.
         let factor = T::Real::__narrow(times_power_of_two(1.0, exponent).into());
 
         let mut copy = self.stream().uninitialised::<T>(x.len())?;
@@ -173,6 +171,7 @@ impl RocBlas {
         let elements = self.stream().clone_dtoh(&packed)?;
 
         let extreme_first = |&first: &usize, &second: &usize| {
+            // `__widen` converts any element type to `Complex64`, exactly.
             let ascending = compare_magnitudes(elements[first].__widen(), elements[second].__widen());
             if extreme == Extreme::Least { ascending } else { ascending.reverse() }
         };

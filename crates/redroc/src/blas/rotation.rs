@@ -1,6 +1,4 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
-//! BLAS level 1: Givens rotations, which zero one component of a pair.
+//! BLAS's Givens rotations, which zero one component of a pair.
 //!
 //! `rotg` finds a rotation and `rot` applies it to two vectors. `rotmg` and `rotm` do the same for *modified*
 //! rotations, which keep a weight beside each vector so that they need no square root.
@@ -8,12 +6,6 @@
 //! The rotations are applied by rocBLAS, and found on the host. rocBLAS's own `rotg` and `rotmg` fail on very large or
 //! small numbers. So [`givens`] replaces `rotg`, and the arguments of `rotmg` are scaled by powers of two, which is
 //! exact.
-//!
-//! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
-//! given. `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
-//!
-//! `routine!` turns each `impl` inside it into a public trait and its implementation for `RocBlas`, and starts each
-//! method's errors with the method's name.
 
 use num_complex::Complex64;
 
@@ -46,6 +38,7 @@ pub struct Rotation<T: Scalar> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ModifiedRotation<T>(pub [[T; 2]; 2]);
 
+// `routine!` declares each `impl` below as a public trait too, and starts each error with the method's name.
 routine!(
     /// Applies a plane rotation.
     impl<T: Scalar> Rot<T> for RocBlas {
@@ -63,6 +56,7 @@ routine!(
         ) -> Result<()> {
             let x = x.into().raw("x")?;
             let y = y.into().raw_with_len("y", x.len)?;
+            // `run` locks the stream, and orders the call after earlier work on the buffers whose `span`s are listed.
             // SAFETY: both vectors have `x.len` elements within their buffers.
             self.run(&[x.span, y.span], |handle| unsafe {
                 raw::rot(handle, x.len, x.data, x.inc, y.data, y.inc, &rotation.c, &rotation.s)
@@ -82,6 +76,7 @@ routine!(
         ///
         /// It does not fail. A NaN in the arguments gives NaNs.
         fn rotg(&self, a: T, b: T) -> Result<(Rotation<T>, T)> {
+            // The host computes in `Complex64`: `__widen` converts any element type to it, and `__narrow` rounds back.
             let (rotation, r) = givens(a.__widen(), b.__widen(), T::COMPLEX);
             let c = T::Real::__narrow(rotation.c.into());
             let s = T::__narrow(rotation.s);

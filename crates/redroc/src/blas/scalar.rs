@@ -1,5 +1,3 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
 //! The four element types of BLAS, behind the sealed traits [`Scalar`] and [`Real`].
 //!
 //! Each routine is written once, over `T: Scalar`. The hidden supertrait [`Element`] gives that generic code what it

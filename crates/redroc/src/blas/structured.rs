@@ -1,6 +1,4 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
-//! Operands of which only a part is stored: banded matrices, and triangles in full, banded and packed storage.
+//! BLAS operands of which only a part is stored: banded matrices, and triangles in full, banded and packed storage.
 //!
 //! Each constructor checks the operand against its buffer, and restates it for the *stored matrix*: the column-major
 //! matrix that BLAS sees in the same memory. For a row-major operand that is the transpose, so rows and columns change

@@ -1,22 +1,10 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
-//! BLAS level 2: rank-one and rank-two updates of a matrix by vectors.
+//! BLAS level 2 with rocBLAS: rank-one and rank-two updates of a matrix by vectors.
 //!
 //! A [`TriangleMut`] is in full or packed storage, never banded, and the storage picks the routine: `syr` or `spr`,
 //! `her` or `hpr`, and so on.
 //!
 //! BLAS sees a row-major matrix as its transpose. A symmetric update is the same either way, and `ger` exchanges its
 //! vectors. A complex Hermitian update would need conjugated vectors, which BLAS cannot express, so it is refused.
-//!
-//! An operand's `form` says whether it is transposed or conjugated, relative to the column-major matrix that BLAS sees
-//! in its memory. `form.check_symmetry` makes the refusal above: it fails for a complex Hermitian update of a row-major
-//! matrix. `raw_with_len` checks a vector's length, and gives its pointer and increment.
-//!
-//! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
-//! given.
-//!
-//! `routine!` turns each `impl` inside it into a public trait and its implementation for `RocBlas`, and starts each
-//! method's errors with the method's name.
 
 use super::operand::{RawMatrix, Symmetry};
 use super::structured::Storage;
@@ -35,13 +23,17 @@ impl RocBlas {
         symmetry: Symmetry,
     ) -> Result<()> {
         let a = RawMatrix::output("a", &a)?;
+        // Each check gives the vector's pointer and increment. The string names the argument in errors.
         let x = x.raw_with_len("x", a.rows)?;
         let y = y.raw_with_len("y", a.cols)?;
+        // `form` says whether `a` is transposed or conjugated, relative to the column-major matrix that BLAS sees. The
+        // check refuses a complex Hermitian update of a row-major matrix.
         a.form.check_symmetry::<T>("a", symmetry)?;
 
         // A row-major matrix is stored as Aᵀ, and (xyᵀ)ᵀ = yxᵀ.
         let (x, y) = a.form.swap_if_transposed(x, y);
         let routine = if symmetry == Symmetry::Hermitian { raw::gerc::<T> } else { raw::ger::<T> };
+        // `run` locks the stream, and orders the call after earlier work on the buffers whose `span`s are listed.
         // SAFETY: each operand lies within its buffer, and the vectors' lengths match `a`.
         self.run(&[a.span, x.span, y.span], |handle| unsafe {
             routine(handle, x.len, y.len, &alpha, x.data, x.inc, y.data, y.inc, a.data, a.ld)
@@ -75,6 +67,7 @@ impl RocBlas {
     }
 }
 
+// `routine!` declares each `impl` below as a public trait too, and starts each error with the method's name.
 routine!(
     /// Rank-one updates of a general matrix.
     impl<T: Scalar> Ger<T> for RocBlas {

@@ -1,6 +1,4 @@
-//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
-//!
-//! Strided vectors over device buffers, for the routines of levels 1 and 2.
+//! Strided vectors over device buffers, for BLAS's routines of levels 1 and 2.
 //!
 //! [`Vector`] and [`VectorMut`] are checked against their buffer when they are made. A routine converts each into a
 //! [`RawVector`], which checks that the offsets fit rocBLAS's 32-bit integers.

@@ -1,6 +1,4 @@
-//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
-//!
-//! Asks hipBLASLt which kernels suit a product, and runs them.
+//! Asks hipBLASLt which kernels suit a matrix product, and runs them.
 //!
 //! hipBLASLt calls a kernel with its launch settings an *algorithm*. [`HipBlasLt::search`] builds the descriptors of a
 //! [`Problem`], and gets a ranked list of algorithms from the library's heuristic. Each [`Algorithm`] keeps those
@@ -8,12 +6,6 @@
 //!
 //! The product is `d = activation(alpha·a·b + beta·c + bias)`. A `Problem` holds its layouts, types and options,
 //! restated so that `d` is column-major. Its `fused_bias` says whether the kernel itself adds the bias.
-//!
-//! `submit` makes a hipBLASLt call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
-//! through the argument between the bars.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -124,7 +116,9 @@ impl HipBlasLt {
     fn ask_heuristic(&self, descriptors: &Descriptors, most: usize) -> Result<Vec<hipblasLtMatmulHeuristicResult_t>> {
         let [a, b, c, d] = descriptors.layouts.each_ref().map(MatrixLayout::as_raw);
         let mut choices = vec![hipblasLtMatmulHeuristicResult_t::default(); most];
+        // `submit` locks the stream, so that no other thread uses the handle. It fails during a graph capture.
         let count = self.stream.submit(&self.handle, &[], || {
+            // `get!` checks the C function's status, and returns what it writes through the argument between the bars.
             // SAFETY: the descriptors are live, the stream's lock guards the handle, and `choices` has `most` entries.
             let count = unsafe {
                 get!(|count| hipblaslt::hipblasLtMatmulAlgoGetHeuristic(
@@ -196,7 +190,7 @@ impl HipBlasLt {
             if workspace_bytes > 0 { Some(self.stream.uninitialised::<u8>(workspace_bytes)?) } else { None };
         let workspace = workspace.as_ref().map(DevicePtr::as_view);
 
-        // Up to six buffers: four matrices, the bias and the workspace.
+        // `submit` orders the call after earlier work on up to six buffers: four matrices, the bias and the workspace.
         let mut buffers = SmallVec::<[_; 6]>::from_iter([a.span(), b.span(), c.span(), d.span()]);
         buffers.extend(bias.map(|view| view.span()));
         buffers.extend(workspace.map(|view| view.span()));

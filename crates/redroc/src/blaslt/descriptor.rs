@@ -1,13 +1,9 @@
-//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
-//!
-//! Owners of hipBLASLt's three descriptors: the opaque objects through which a product is described to the library.
+//! Owners of hipBLASLt's three descriptors: the opaque objects through which a matrix product is described to the
+//! library.
 //!
 //! A product needs a [`MatrixLayout`] for each of its four matrices and one [`MatmulDesc`]. The search for a kernel
 //! also takes a [`MatmulPref`]. `algorithm` builds them for `matmul`, and they are public for users of the raw
 //! functions. Each is created, given its attributes one by one, and destroyed when it is dropped.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
-//! object with the destructor that runs on drop.
 
 use std::ffi::c_void;
 
@@ -79,6 +75,7 @@ impl MatrixLayout {
         }
 
         load(&LIBRARY)?;
+        // `create!` calls the C constructor, and pairs the new object with the destructor to run on drop.
         // SAFETY: the call writes only its result, which nothing else owns.
         let handle = unsafe {
             create!(

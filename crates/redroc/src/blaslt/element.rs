@@ -1,5 +1,3 @@
-//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
-//!
 //! The element types that hipBLASLt multiplies, behind the sealed trait [`Element`].
 //!
 //! The hidden supertrait [`Sealed`] gives generic code hipBLASLt's name for the type, and what the bias and ReLU passes

@@ -1,16 +1,9 @@
-//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
-//!
 //! A pool of hipBLASLt's handles, which are kept for reuse and never destroyed.
 //!
 //! `hipblasLtCreate` and `hipblasLtDestroy` end the process if a HIP call fails inside them: when memory is short,
 //! after a kernel fault, or during a capture. A drop cannot rule those cases out, so a [`PooledHandle`] goes back to
 //! the pool when it is dropped. Before a new handle is created, [`try_allocation`] makes the same HIP calls, so that a
 //! failure becomes an error.
-//!
-//! `submit_without_owner` runs a closure with the stream locked and its GPU current, and fails during a graph capture.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
-//! through the argument between the bars.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -52,8 +45,8 @@ impl PooledHandle {
         crate::hip::loading::load(&hipblaslt::LIBRARY)?;
         let ordinal = stream.context().ordinal();
         let take_or_create = || take_idle(ordinal).map_or_else(create, Ok);
-        // `submit_without_owner` refuses a stream that is capturing. If the GPU has too little memory, `with_retry`
-        // frees the allocator's cache and tries again.
+        // `submit_without_owner` runs the closure with the stream locked and its GPU current, and fails during a graph
+        // capture. If the GPU has too little memory, `with_retry` frees the allocator's cache and tries again.
         let address = stream.context().with_retry(|| stream.submit_without_owner(&[], take_or_create))?;
         Ok(Self { ordinal, address })
     }
@@ -85,6 +78,7 @@ fn create() -> Result<usize> {
     // HIP remembers a failure. This failure goes to the caller, so HIP's record of it is cleared before other code's
     // `hipGetLastError` sees it.
     try_allocation().inspect_err(|_| forget_last_error())?;
+    // `get!` checks the C function's status, and returns what it writes through the argument between the bars.
     // SAFETY: the only argument is the result's place.
     let raw: *mut c_void = unsafe { get!(|raw| hipblaslt::hipblasLtCreate(raw)) }?;
 

@@ -1,6 +1,4 @@
-//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
-//!
-//! [`HipBlasLt`], and the steps of its `matmul`.
+//! [`HipBlasLt`], and the steps by which its `matmul` computes `d = activation(alpha·a·b + beta·c + bias)`.
 //!
 //! A product takes up to three passes over `d`:
 //!
@@ -13,9 +11,6 @@
 //!
 //! The kernels can add only a bias that runs along the contiguous direction of `d`: one value for each row of a
 //! column-major `d`, or for each column of a row-major one. Such a bias is *fused*.
-//!
-//! `matmul` and `algorithms` run inside `routine`, which fails during a graph capture, keeps one from beginning between
-//! the steps, and starts each error with the method's name.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -126,6 +121,7 @@ impl HipBlasLt {
         d: MatrixMut<D>,
         options: MatmulOptions<D>,
     ) -> Result<()> {
+        // `routine` keeps all the steps out of any graph capture, and starts each error with the method's name.
         self.stream.routine("matmul", || self.multiply(a, b, d, options))
     }
 
@@ -199,8 +195,8 @@ impl HipBlasLt {
 
     /// Stores `beta·c + bias` in `d`, for a bias that the kernels cannot add.
     ///
-    /// The bias, repeated over `d`, is the outer product of its values and a vector of ones. So this is a plain product
-    /// with an inner dimension of 1.
+    /// The bias, repeated over `d`, is the outer product of its values and a vector of ones. So this is a product
+    /// without a bias, with an inner dimension of 1.
     fn store_bias<D: Element>(&self, bias: Bias<D>, d: MatrixMut<D>, options: MatmulOptions<D>) -> Result<()> {
         // The bias lies across the contiguous direction of `d`, so the ones lie along it.
         let (contiguous_len, _) = d.layout().runs();

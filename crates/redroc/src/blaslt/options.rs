@@ -1,6 +1,5 @@
-//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
-//!
-//! [`MatmulOptions`]: everything in `d = activation(alpha·a·b + beta·c + bias)` apart from `a`, `b` and `d`.
+//! [`MatmulOptions`]: everything in hipBLASLt's product `d = activation(alpha·a·b + beta·c + bias)` apart from `a`, `b`
+//! and `d`.
 //!
 //! The builder only records the values. `problem` checks them against the operands when the product is run.
 

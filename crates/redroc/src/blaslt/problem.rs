@@ -1,6 +1,4 @@
-//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
-//!
-//! Checks the operands of a product, and restates it as the [`Problem`] that hipBLASLt is given.
+//! Checks the operands of a matrix product, and restates it as the [`Problem`] that hipBLASLt is given.
 //!
 //! hipBLASLt writes only column-major results. A row-major `d` has the memory of a column-major `dᵀ`, so for it the
 //! problem is `dᵀ = bᵀ·aᵀ`. Strides that lead to no element, such as the batch stride of a single matrix, are reset, so

@@ -1,6 +1,5 @@
-// This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
-//
-// ReLU in place, which leaves a NaN as it is. `relu.rs` compiles and launches it.
+// ReLU in place on the result of a matrix product. Unlike hipBLASLt's own, it leaves a NaN as it is. `relu.rs` compiles
+// and launches it.
 //
 // The kernel works on bits, so one template serves f32, f16 and bf16. Bits is an unsigned integer of the element's
 // size, and INFINITY_BITS are the bits of the type's positive infinity.

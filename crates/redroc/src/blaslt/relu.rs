@@ -1,6 +1,4 @@
-//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
-//!
-//! ReLU as a separate pass over the result of a product.
+//! ReLU as a separate pass over the result `d` of a matrix product.
 //!
 //! hipBLASLt can fuse ReLU into the product's kernel, but that ReLU turns a NaN into zero. So `matmul` runs the product
 //! with no activation, and then the kernel in `relu.hip`, which keeps NaNs. Rounding keeps a number's sign, so it makes

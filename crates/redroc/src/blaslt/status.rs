@@ -1,5 +1,3 @@
-//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
-//!
 //! Turns hipBLASLt's status codes into errors, each with a kind and any known remedy.
 //!
 //! The `call!` and `get!` macros use this [`Status`] implementation for every hipBLASLt function.

@@ -1,6 +1,4 @@
-//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
-//!
-//! Turns LLVM bitcode into machine code for a GPU, with ROCm's compiler library, comgr.
+//! Turns LLVM bitcode into a code object (an ELF file of GPU machine code), with ROCm's compiler library, comgr.
 //!
 //! It has two callers. `rtc` passes hipRTC's optimised bitcode, so that the [`defences`] can edit it during code
 //! generation. Rust kernels pass their embedded bitcode when the GPU is not one that they were built for.

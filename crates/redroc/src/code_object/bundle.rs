@@ -1,9 +1,7 @@
-//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
+//! Chooses the code for a GPU from one of clang's offload bundles, which `hipcc --genco` writes.
 //!
-//! Clang's offload bundles, which `hipcc --genco` writes: one code object per architecture.
-//!
-//! A code object is an ELF file of GPU machine code. [`container`] reads a bundle's layout, and `PLAIN` and
-//! `COMPRESSED` are the magic bytes that start its two forms. This module chooses the entry that suits a GPU.
+//! A bundle holds a code object, an ELF file of GPU machine code, for each of several architectures. It may be
+//! compressed, and its first bytes tell whether it is. [`container`] reads both layouts.
 
 use super::container::{self, COMPRESSED, Flaw, PLAIN};
 use super::{CodeObject, damaged};

@@ -1,13 +1,8 @@
-//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
-//!
 //! Runs single actions of comgr, ROCm's compiler library.
 //!
 //! comgr works on sets of in-memory files. An *action*, such as generating code or linking, reads one set and fills
 //! another, to which it adds its log. [`run_action`] does that for one input file and one output file, and
 //! [`bitcode`](super::bitcode) chains the actions.
-//!
-//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
-//! function writes through the pointer that is named between the bars.
 
 use std::ffi::{CStr, CString};
 
@@ -63,6 +58,7 @@ struct FileSet(ComgrHandle<amd_comgr_data_set_t>);
 
 impl FileSet {
     fn new() -> Result<Self> {
+        // `get!` checks the C function's status, and returns what it writes through the argument between the bars.
         // SAFETY: the only argument is the result's place.
         let raw = unsafe { get!(|set| comgr::amd_comgr_create_data_set(set)) }?;
         Ok(Self(ComgrHandle { raw, destroy: comgr::amd_comgr_destroy_data_set }))

@@ -1,6 +1,5 @@
-//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
-//!
-//! Reads the two layouts of clang's offload bundles. All numbers are little-endian.
+//! Reads clang's offload bundles, which hold one file of GPU code for each target. A bundle is *plain* (uncompressed)
+//! or compressed, and all its numbers are little-endian.
 //!
 //! ```text
 //! plain:       magic, count: u64, count × (offset: u64, length: u64, name's length: u64, name), files
@@ -9,7 +8,7 @@
 //!
 //! A file's offset counts from the magic. The widths of the two sizes depend on the version.
 //!
-//! A bundle holds one file of code for each target. The readers take `&mut &[u8]`, and advance it past what they read.
+//! The readers take `&mut &[u8]`, and advance it past what they read.
 //!
 //! The `conformance` crate includes this file too, so it uses nothing else of this crate.
 

@@ -1,6 +1,5 @@
-//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
-//!
-//! Checks a code object's ELF structure, and reads its kernels' descriptions from its notes.
+//! Checks the ELF structure of a code object (a file of GPU machine code), and reads its kernels' descriptions from its
+//! notes.
 //!
 //! HIP takes no length with a code object, and believes what its tables say. So every table is checked to lie within
 //! the bytes before HIP sees them. The compiler describes each kernel in a note in MessagePack, and launches are

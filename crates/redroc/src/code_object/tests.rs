@@ -1,17 +1,11 @@
-//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
-//!
-//! Damaged code objects and bundles. No GPU is needed.
-//!
-//! `survives_damage(whole, copies, accepts)` gives a parser the whole input, which it must accept, and then that many
-//! randomly damaged copies, on which it must not panic. The numbers of copies are arbitrary. `within_budget` fails if
-//! its closure allocates more than a few megabytes, as counted by the allocator `Metered`. `assert_refused` expects an
-//! error whose message has the given words.
+//! Tests that the parsers of GPU code objects and their bundles cope with damaged input. No GPU is needed.
 
 use redroc_tests::{Metered, assert_refused, survives_damage, within_budget};
 
 use super::{CodeObject, bundle, container};
 use crate::{Arch, ErrorKind, Result};
 
+// Counts allocations, so that `within_budget` can fail if its closure takes more than a few megabytes.
 #[global_allocator]
 static ALLOCATOR: Metered = Metered;
 
@@ -50,6 +44,8 @@ fn word(bytes: &[u8], at: usize) -> usize {
 
 #[test]
 fn damaged_objects_and_bundles_are_errors() {
+    // `accepts` gets the whole input, which it must accept, and then this many randomly damaged copies, on which it
+    // must not panic. The numbers are arbitrary.
     survives_damage(select(PLAIN).unwrap().as_bytes(), 3000, accepts);
     survives_damage(PLAIN, 1000, accepts);
     survives_damage(COMPRESSED, 500, accepts);
@@ -100,7 +96,8 @@ fn a_bundle_expands_no_further_than_it_says_or_than_the_limit() {
     let last_block = [1, 0, 0];
     let frame = [frame_header, &blocks, &last_block].concat();
 
-    // The size that the header claims: far less than the frame holds, and one more than `container::MAX_BYTES`.
+    // A bundle must expand to exactly the size in its header, and that may be at most 1 GiB. The first size here is far
+    // less than the frame holds, and the second is one byte over the limit.
     for (size, cause) in [(100u64, "not the size"), ((1 << 30) + 1, "over 1 GiB")] {
         // Version 3 and zstd, the total size, the plain size, and the hash.
         let bytes = [container::COMPRESSED, &[3, 0, 1, 0], &[0; 8], &size.to_le_bytes(), &[0; 8], &frame].concat();

@@ -1,12 +1,8 @@
-// This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//
-// Activation functions and their gradients, for `activation.rs`. `kernels/common.h` supplies the elementwise loop.
+// The kernels of a neural network's activation functions and their gradients, for `activation.rs`. `kernels/common.h`
+// supplies the elementwise loop.
 //
 // These replace MIOpen's kernels, which mishandle NaNs and infinities. The function is an argument, so one kernel
 // serves all nine. The switch is outside the loop over a thread's elements, and every thread takes the same case.
-//
-// `with_own_range` gives each thread a range of `range.LEN` consecutive elements, to load and store as one vector.
-// `INLINE` marks a device function.
 
 // `Activation::kernel_arguments` has the same numbers.
 enum Function : u32 { IDENTITY, SIGMOID, TANH, RELU, CLIPPED_RELU, LEAKY_RELU, ELU, SOFTPLUS, ABS };
@@ -21,6 +17,7 @@ INLINE f32 sigmoid(f32 x) {
 // A comparison with a NaN is false, so each is written with the branch that propagates `x` as its false branch.
 template <class T>
 __global__ void __launch_bounds__(WORKGROUP_SIZE) activate(u32 function, f32 parameter, u32 len, const T* x, T* y) {
+    // Each thread gets a range of consecutive elements, which it loads and stores as one vector.
     with_own_range(len, [&](auto range) {
         // `store` calls its lambda for each index `i` in the range, and rounds the results to T.
         const auto xs = range.load(x);

@@ -1,15 +1,7 @@
-//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//!
-//! Activation functions and their gradients.
+//! A neural network's activation functions and their gradients.
 //!
 //! MIOpen's kernels turn ReLU(−∞) into NaN, clip a NaN to 0, and overflow in the `f16` gradient of softplus. So both
 //! passes run the elementwise kernels of `activation.hip`, which compute in `f32` and take the function as a number.
-//!
-//! Both passes run inside `routine`, which fails during a graph capture, keeps one from beginning between the steps,
-//! and starts each error with the method's name.
-//!
-//! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
-//! and launches it with a number of workgroups and a list of arguments.
 
 use super::check::require;
 use super::kernels::{elementwise_workgroups, kernel_file, launch};
@@ -65,6 +57,7 @@ impl Activation {
             Self::Tanh => (2, 0.0),
             Self::Relu => (3, 0.0),
             Self::ClippedRelu { ceiling } => {
+                // `require!` returns an `InvalidArgument` error unless its condition holds.
                 require!(ceiling > 0.0, "`ceiling` is {ceiling}, but must be positive");
                 (4, ceiling)
             }
@@ -89,6 +82,7 @@ impl Miopen {
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
+        // `routine` keeps all these steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("activation", || {
             let y = y.expect_shape("y", x.shape())?;
             // SAFETY: `y` has the shape of `x`, and is borrowed mutably.
@@ -119,6 +113,7 @@ impl Miopen {
             let len = shape.len();
             // SAFETY: each tensor has `len` elements, and only `dx` is written.
             unsafe {
+                // The kernel is compiled on first use. After its name come the workgroup count and its arguments.
                 launch!(
                     self,
                     KERNELS,

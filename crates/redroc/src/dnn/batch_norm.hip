@@ -1,6 +1,4 @@
-// This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//
-// Batch normalisation and its gradient, for `batch_norm.rs`.
+// The kernels of batch normalisation and its gradient, for `batch_norm.rs`.
 //
 // The elements that share a mean are a segment (see `kernels/segments.h`): a channel, or one position in every sample.
 // Its elements are its members, and the threads of a reduction share them out. Training runs the reduction `measure`
@@ -18,11 +16,7 @@
 //
 // `reduce_segments` drives a reduction: `fold` gives one thread's sums, `Plus` adds them up, and one thread calls
 // `finish` with a segment's totals. A long segment takes two launches: the first leaves sums in `partials`, and the
-// second adds those. `thread.first` is the number of the thread's first member, and `thread.offset` locates a member.
-//
-// `range.load_broadcast(axes, fetch)` calls `fetch` with the segment of each element, and returns the results.
-// `with_own_range` gives each thread a range of `range.LEN` consecutive elements, to load and store as one vector.
-// `INLINE` marks a device function.
+// second adds those.
 
 // A segment's statistics in one batch. It has the size of `Statistics` in `batch_norm.rs`.
 struct Statistics {
@@ -61,6 +55,7 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE)
 
     // In each `SumPair` here, `first` is the sum of the deviations, and `second` is the sum of their squares.
     const auto fold = [&]() -> SumPair {
+        // `thread.first` is the number of the thread's first member, and `thread.offset` locates a member.
         const f32 own_origin = as_origin(x[thread.offset(thread.first)]);
         SumPair own = deviation_sums<f32>(own_origin, thread, x);
         if (!squares_fit_f32(own.second)) own = deviation_sums<f64>(own_origin, thread, x);
@@ -102,8 +97,10 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE)
         f32 bias;
     };
 
+    // Each thread gets a range of consecutive elements, which it loads and stores as one vector.
     with_own_range(len, [&](auto range) {
         const auto xs = range.load(x);
+        // The lambda is called with the segment of each element in the range.
         const auto parameters = range.load_broadcast(segment_axes, [&](u32 segment) -> Parameters {
             if (statistics) return {statistics[segment], scales[segment], biases[segment]};
             const Statistics running = {running_means[segment], 0, rsqrtf(running_variances[segment] + epsilon)};

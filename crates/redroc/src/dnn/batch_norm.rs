@@ -1,18 +1,10 @@
-//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//!
-//! Batch normalisation and its gradient.
+//! Batch normalisation of a neural network's tensors, and its gradient.
 //!
 //! MIOpen's kernels take a variance as `E[x²] − E[x]²` in `f32`, which cancels when the mean is large. So every pass
 //! runs the kernels of `batch_norm.hip`, which sum deviations from one of the elements instead.
 //!
 //! The elements that share a mean are one of the [`Segments`] of a reduction. Training and the backward pass each
 //! launch a reduction over the segments, and then an elementwise kernel. Inference needs only the elementwise kernel.
-//!
-//! `routine` runs the steps of each pass with no graph capture under way: it fails during one, and lets none begin. It
-//! also starts each error with the method's name.
-//!
-//! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
-//! and launches it with a number of workgroups and a list of arguments.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -129,6 +121,7 @@ impl Problem {
     /// Checks the settings, and finds the segments of a tensor of this shape.
     fn new(norm: BatchNorm, shape: Shape) -> Result<Self> {
         let BatchNorm { mode, epsilon, momentum } = norm;
+        // `require!` returns an `InvalidArgument` error unless its condition holds.
         require!(epsilon > 0.0, "`epsilon` is {epsilon}, but must be positive");
         require!((0.0..=1.0).contains(&momentum), "`momentum` is {momentum}, but must be from 0 to 1");
         require!(shape.dims().len() >= 2, "`x` is {shape}, and so has no channels");
@@ -178,6 +171,7 @@ impl Miopen {
         running: &RunningStatistics,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
+        // `routine` keeps all these steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("batch_norm", || {
             let problem = Problem::new(norm, x.shape())?;
             let y = y.expect_shape("y", x.shape())?;
@@ -192,6 +186,7 @@ impl Miopen {
             let len = x.shape().len();
             // SAFETY: both tensors have `len` elements, each vector has one for each segment, and only `y` is written.
             unsafe {
+                // The kernel is compiled on first use. After its name come the workgroup count and its arguments.
                 launch!(
                     self,
                     KERNELS,

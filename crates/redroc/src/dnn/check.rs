@@ -1,6 +1,4 @@
-//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//!
-//! The checks of arguments that the operations share.
+//! The checks of arguments that the neural-network operations share.
 //!
 //! Each check fails with an `InvalidArgument` error that names the argument. Most exist because MIOpen takes sizes as
 //! C `int`s, and its kernels index with them.

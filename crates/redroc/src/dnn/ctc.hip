@@ -1,5 +1,3 @@
-// This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//
 // The loss of connectionist temporal classification (CTC) and its gradient, for `ctc.rs`. `kernels/common.h` is put
 // before this file. It replaces MIOpen's kernel, which clamps logarithms at -10^20, and so gives a finite loss for a
 // NaN or an impossible target.
@@ -19,8 +17,6 @@
 //    class's score is the class's probability, less the posteriors of the states that have that class.
 //
 // One workgroup takes each sequence. In both passes its threads share the states, with a barrier after each step.
-//
-// `INLINE` marks a device function.
 
 // It has the layout of `KernelTarget` in `ctc.rs`.
 struct Target {

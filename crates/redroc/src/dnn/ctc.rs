@@ -1,5 +1,3 @@
-//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//!
 //! The loss of connectionist temporal classification (CTC), and its gradient.
 //!
 //! MIOpen's kernel clamps every logarithm at −10²⁰, which gives a finite loss for a NaN or an impossible target. So
@@ -7,12 +5,6 @@
 //! allocates the kernel's workspaces, and takes the log-softmax of the scores.
 //!
 //! A target of `n` labels has `2n + 1` *states*: its labels, with a blank before, between and after them.
-//!
-//! `routine` runs the steps of the loss with no graph capture under way: it fails during one, and lets none begin. It
-//! also starts each error with the method's name.
-//!
-//! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
-//! and launches it with a number of workgroups and a list of arguments.
 
 use super::check::{MAX_COUNT, int_in_range, length, require};
 use super::kernels::{kernel_file, launch};
@@ -51,6 +43,7 @@ struct Sizes {
 fn check_targets(targets: &[CtcTarget], blank: usize, Sizes { time, batch, classes }: Sizes) -> Result<usize> {
     length("targets", targets.len(), batch)?;
     for (index, &CtcTarget { labels, steps }) in targets.iter().enumerate() {
+        // `require!` returns an `InvalidArgument` error unless its condition holds.
         require!(!labels.is_empty(), "`targets[{index}]` has no labels");
         for (place, &label) in labels.iter().enumerate() {
             require!(label < classes, "`targets[{index}].labels[{place}]` is {label}, but there are {classes} classes");
@@ -109,6 +102,7 @@ impl Miopen {
         losses: &mut impl DevicePtrMut<f32>,
         dx: &mut Tensor<f32, impl DevicePtrMut<f32>>,
     ) -> Result<()> {
+        // `routine` keeps all these steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("ctc_loss", || {
             x.shape().expect_rank("x", 3)?;
             let shape = Shape::new(x.shape().dims())?;
@@ -138,6 +132,7 @@ impl Miopen {
             // SAFETY: `check_targets` checked every index, the workspaces have room for the longest target, and
             // `losses` and `dx` are borrowed mutably.
             unsafe {
+                // The kernel is compiled on first use. After its name come the workgroup count and its arguments.
                 launch!(
                     self,
                     KERNELS,

@@ -1,17 +1,8 @@
-//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//!
-//! Dropout and its gradient, with MIOpen's kernels.
+//! A neural network's dropout layer and its gradient, with MIOpen's kernels.
 //!
 //! MIOpen draws its random numbers from XORWOW generators in a buffer of ours, one for each thread. It never advances
 //! the generators, so a second call would drop the same elements. Each forward pass therefore seeds new generators, and
 //! returns them in a [`DropoutMask`] with MIOpen's record of the elements that it kept.
-//!
-//! `submit` makes an MIOpen call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
-//! through the argument between the bars. `descriptor!` creates an empty MIOpen descriptor that is destroyed on drop.
-//! `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use std::marker::PhantomData;
 
@@ -56,6 +47,8 @@ impl Miopen {
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<DropoutMask<T>> {
+        // `named` starts each error with the method's name, and `require!` returns an `InvalidArgument` error unless
+        // its condition holds.
         named("dropout", || {
             require!((0.0..=1.0).contains(&probability), "`probability` is {probability}, but must be from 0 to 1");
             let shape = x.shape();
@@ -67,6 +60,7 @@ impl Miopen {
             let flat_descriptor = shape.flat().describe::<T>()?;
             let generator_bytes = self.dropout_generator_bytes(len)?;
             let mask = DropoutMask {
+                // `descriptor!` creates an empty descriptor, and pairs it with the destructor to run on drop.
                 descriptor: descriptor!(miopenCreateDropoutDescriptor, miopenDestroyDropoutDescriptor)?,
                 generators: self.stream().uninitialised(generator_bytes)?,
                 shape,
@@ -78,6 +72,8 @@ impl Miopen {
             let dropout = mask.descriptor.raw();
             let generators = mask.generators.as_view();
             let kept = mask.kept.as_view();
+            // `submit` locks the stream, and orders the call after earlier work on the buffers whose `span`s are
+            // listed. It fails during a graph capture.
             // SAFETY: the generators have `generator_bytes`, and the other buffers have `len` elements.
             self.submit(&[x.span(), y.span(), generators.span(), kept.span()], |handle| unsafe {
                 let reuses_mask = false;
@@ -121,6 +117,7 @@ impl Miopen {
 
     /// The size of the generators for a dropout of `len` elements. A small tensor needs fewer than MIOpen's full set.
     fn dropout_generator_bytes(&self, len: usize) -> Result<usize> {
+        // `get!` checks the C function's status, and returns what it writes through the argument between the bars.
         // SAFETY: the only other argument is the result's place.
         let full_set: usize =
             self.submit(&[], |handle| unsafe { get!(|bytes| miopen::miopenDropoutGetStatesSize(handle, bytes)) })?;

@@ -1,6 +1,4 @@
-//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//!
-//! The element types of tensors, with the names that MIOpen and redroc's own kernels have for them.
+//! The element types of a neural network's tensors, with the names that MIOpen and redroc's own kernels have for them.
 //!
 //! An operation asks for [`Element`] if it exists in all three types, and for [`Float`] if MIOpen lacks it in `bf16`.
 

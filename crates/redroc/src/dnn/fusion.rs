@@ -1,19 +1,8 @@
-//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//!
 //! A convolution, a bias and an activation in one kernel, through MIOpen's fusion API.
 //!
 //! [`FusedConvolution::new`] builds a fusion plan of three operators and has MIOpen compile it. Each run binds the
 //! tensors to those operators and executes the plan. Some of MIOpen's fused activations mishandle NaNs, infinities or
 //! small values, so [`ActivationPlan`] decides what MIOpen is asked for, and what redroc's own kernel does afterwards.
-//!
-//! `submit` makes an MIOpen call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers whose `span`s it is given. `routine` keeps a whole method out of any graph capture
-//! (it fails during one), and starts each error with the method's name.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
-//! through the argument between the bars. `create!` calls a C constructor, and pairs the new object with the destructor
-//! that runs on drop. `descriptor!` creates an empty MIOpen descriptor that is destroyed on drop. `ONE` and `ZERO` are
-//! the factors in MIOpen's `output = alpha × result + beta × output`.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -112,6 +101,7 @@ impl FusionPlan {
 
         // In a vertical fusion, each operator takes the output of the one before it.
         let vertical = miopenFusionDirection_t::miopenVerticalFusion;
+        // `create!` calls the C constructor, and pairs the new object with the destructor to run on drop.
         // SAFETY: the call writes a new plan, which nothing else owns.
         let descriptor =
             unsafe { create!(miopen::miopenCreateFusionPlan(vertical, x_desc.raw()), miopenDestroyFusionPlan) }?;
@@ -119,6 +109,7 @@ impl FusionPlan {
         let plan = descriptor.raw();
         // SAFETY: each operator copies its descriptors, and lives as long as the plan.
         unsafe {
+            // `get!` checks the C function's status, and returns what it writes through the argument between the bars.
             let convolution_op = get!(|op| miopen::miopenCreateOpConvForward(plan, op, conv_desc.raw(), w_desc.raw()))?;
             let bias_op = get!(|op| miopen::miopenCreateOpBiasForward(plan, op, bias_desc.raw()))?;
             let activation_op = get!(|op| miopen::miopenCreateOpActivationForward(plan, op, activation))?;
@@ -195,12 +186,14 @@ impl<T: Element> FusedConvolution<T> {
         bias: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
+        // `routine` keeps all these steps out of any graph capture, and starts each error with the method's name.
         self.dnn.stream().routine("FusedConvolution::run", || {
             let x = x.expect_shape("x", self.shapes.x)?;
             let w = w.expect_shape("w", self.shapes.w)?;
             let bias = bias.expect_shape("bias", self.shapes.bias)?;
             let y = y.expect_shape("y", self.shapes.y)?;
 
+            // `descriptor!` creates an empty descriptor, and pairs it with the destructor to run on drop.
             let arguments = descriptor!(miopenCreateOperatorArgs, miopenDestroyOperatorArgs)?;
             let args = arguments.raw();
             // The activation's three parameters. A `beta` and a `gamma` of 1 leave every mode that is used here
@@ -208,8 +201,11 @@ impl<T: Element> FusedConvolution<T> {
             let alpha = f64::from(self.activation.fused_alpha);
             let beta = 1.0;
             let gamma = 1.0;
+            // `submit` locks the stream, and orders the call after earlier work on the buffers whose `span`s are
+            // listed.
             // SAFETY: the tensors have the plan's shapes, and the stream's lock guards the plan and the handle.
             self.plan.submit(&[x.span(), w.span(), bias.span(), y.span()], |(plan, handle)| unsafe {
+                // `ONE` and `ZERO` are the factors in MIOpen's `output = alpha × result + beta × output`.
                 call!(miopen::miopenSetOpArgsConvForward(args, plan.convolution_op.raw(), ONE, ZERO, w.raw()))?;
                 call!(miopen::miopenSetOpArgsBiasForward(args, plan.bias_op.raw(), ONE, ZERO, bias.raw()))?;
                 let activation_op = plan.activation_op.raw();

@@ -1,16 +1,7 @@
-//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//!
-//! The MIOpen handle, and the translation of MIOpen's statuses into errors.
+//! The handle of MIOpen, AMD's neural-network library, and the translation of its statuses into errors.
 //!
 //! Each operation's module adds its methods to [`Miopen`]. A method either calls MIOpen through [`Miopen::submit`],
 //! or launches one of redroc's own kernels, which the handle caches (see [`kernels`](super::kernels)).
-//!
-//! Calls on the handle end in the stream's `submit`. That checks that the GPU can reach the listed buffers, orders the
-//! stream after their earlier work, and makes the call with the stream locked. It keeps the handle alive until the GPU
-//! is done, and fails during a graph capture.
-//!
-//! `create!` calls a C constructor, and pairs the new object with the destructor that runs on drop (`unless_faulted`
-//! skips that after a GPU fault).
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -64,6 +55,7 @@ impl Miopen {
 
         // SAFETY: the call writes a new handle, whose every use goes through this stream.
         let handle = StreamBound::create(&miopen::LIBRARY, stream, |stream| unsafe {
+            // `create!` pairs the new handle with its destructor, which `unless_faulted` skips after a GPU fault.
             create!(miopen::miopenCreateWithStream(stream), miopenDestroy unless_faulted)
         })?;
         Ok(Self { handle, algorithms: Arc::default(), kernels: Arc::default() })
@@ -85,6 +77,8 @@ impl Miopen {
     /// `buffers` must list all device memory that the call touches. Any MIOpen call may compile a kernel, so other
     /// threads are kept from loading a maths library meanwhile, which could deadlock with the compiler.
     pub(super) fn submit<R>(&self, buffers: &[Span], call: impl FnOnce(miopenHandle_t) -> Result<R>) -> Result<R> {
+        // `submit` locks the stream, checks that the GPU can reach the buffers, and keeps the handle alive until the
+        // GPU is done. It fails during a graph capture.
         self.handle.submit(buffers, |handle| crate::hip::loading::compiling(|| call(handle.raw())))
     }
 }

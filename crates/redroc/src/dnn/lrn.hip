@@ -1,5 +1,4 @@
-// This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen library. Local response normalisation
-// and its gradient, for `lrn.rs`. `Range` and `Vector` are from `kernels/common.h`.
+// The kernels of local response normalisation and its gradient, for `lrn.rs`. They build on `kernels/common.h`.
 //
 //     y = x · base^-beta,  where base = k + weight · Σ x² over a window centred on the element.
 //
@@ -8,14 +7,9 @@
 //
 // The backward pass needs each base. It is saved as its inverse square root, which fits in f32 even where the base
 // does not.
-//
-// A `Range<N>` is the N consecutive elements from offset `start`. Its `load` returns them as a `Vector`, and its
-// `store` writes what a lambda gives for each index in the range.
-//
-// A `Divisor` divides quickly by its `value`; `take_coordinate` returns an index's remainder, and leaves the quotient
-// in the index. `INLINE` marks a device function. `UNROLL` and `NO_UNROLL` are loop pragmas.
 
-// An axis of the tensor, along which the window extends `radius` elements each way.
+// An axis of the tensor, along which the window extends `radius` elements each way. A `Divisor` divides quickly by its
+// `value`.
 struct WindowAxis {
     Divisor stride;
     Divisor size;
@@ -43,7 +37,7 @@ struct Window {
             u32 count;
         };
         const auto extent_along = [&](const WindowAxis& axis) -> Extent {
-            // The coordinate is centre / stride % size.
+            // The coordinate is centre / stride % size. `take_coordinate` returns the remainder.
             u32 outer_index = axis.stride.divide(centre);
             const u32 coordinate = axis.size.take_coordinate(outer_index);
             const u32 before = min(coordinate, axis.radius);
@@ -60,7 +54,8 @@ struct Window {
         }
     }
 
-    // The base of each element of `range`, computed in the type `Real`.
+    // The base of each element of `range`, computed in the type `Real`. A `Range<N>` is the N consecutive elements from
+    // offset `start`, which its `load` returns as one `Vector`.
     template <class Real, u32 N, class T> INLINE Vector<Real, N> bases(Range<N> range, const T* x) const {
         Vector<Real, N> sums = {};
         for_each_neighbour(range.start, [&](u32 offset) {
@@ -106,6 +101,7 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE)
         }
 
         const auto xs = range.load(x);
+        // `store` writes what its lambda gives for each index in the range.
         range.store(y, [&](u32 i) { return window.scale(xs.elements[i], roots.elements[i]); });
         if (inverse_roots) range.store(inverse_roots, [&](u32 i) { return roots.elements[i]; });
     });

@@ -1,15 +1,8 @@
-//! Local response normalisation (LRN) and its gradient. This is part of `dnn`, the neural-network operations, which
-//! wrap AMD's MIOpen library.
+//! A neural network's local response normalisation (LRN), and its gradient.
 //!
 //! MIOpen's kernels slide one running sum along the channels, which carries a NaN, or a large value's rounding error,
 //! to all the channels that follow. They also square `f16` in `f16`. So both passes run the kernels of `lrn.hip`,
 //! which sum each element's window afresh. This module checks the settings, and turns them into that file's `Window`.
-//!
-//! `routine` runs the steps of each pass with no graph capture under way: it fails during one, and lets none begin. It
-//! also starts each error with the method's name.
-//!
-//! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
-//! and launches it with a number of workgroups and a list of arguments.
 
 use std::marker::PhantomData;
 
@@ -78,6 +71,7 @@ impl Lrn {
 
         x.expect_rank("x", 4)?;
         let Self { region, size, alpha, beta, k } = *self;
+        // `require!` returns an `InvalidArgument` error unless its condition holds.
         require!(size % 2 == 1 && size <= MAX_COUNT, "`size` is {size}, but must be odd, and at most {MAX_COUNT}");
         require!(k > 0.0, "`k` is {k}, but must be positive");
 
@@ -103,7 +97,8 @@ impl Lrn {
     }
 }
 
-/// The `WindowAxis` of `lrn.hip`: an axis of the tensor, along which the window extends `radius` elements each way.
+/// The `WindowAxis` of `lrn.hip`: an axis of the tensor, along which the window extends `radius` elements each way. A
+/// `Divisor` is a number with the constants by which a kernel divides by it quickly.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 struct WindowAxis {
@@ -163,6 +158,7 @@ impl Miopen {
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
         let training = false;
+        // `routine` keeps all the steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("lrn", || self.lrn_forward(lrn, x.operand(), y, training).map(drop))
     }
 
@@ -204,6 +200,7 @@ impl Miopen {
             let len = shape.len();
             // SAFETY: each buffer has the shape that the window was made for, and only `dx` is written.
             unsafe {
+                // The kernel is compiled on first use. After its name come the workgroup count and its arguments.
                 launch!(
                     self,
                     KERNELS,

@@ -1,14 +1,10 @@
-// Reductions over any axes, for `reduction.rs`. They replace MIOpen's kernels, whose norms overflow and underflow, and
-// whose maximum starts from the lowest finite number. This is part of `dnn`, the neural-network operations, which wrap
-// AMD's MIOpen library.
+// The kernels that reduce a tensor over any axes, for `reduction.rs`. They replace MIOpen's, whose norms overflow and
+// underflow, and whose maximum starts from the lowest finite number.
 //
 // The elements of `x` that make one element of `y` are a segment, and each of them is a member of it. `reduce_segments`
 // of `kernels/segments.h` drives both kernels, which only say how to fold a thread's members, combine two states, and
 // finish a segment. A long segment takes two launches: the first leaves states in `partials`, and the second combines
-// those states. `for_each_member` gives the offset in `x`, and the number within the segment, of each of a thread's
-// members.
-//
-// `INLINE` marks a device function.
+// those states.
 
 // In the order of `Reduction` in `reduction.rs`.
 enum Reduction : u32 { SUM, PRODUCT, MEAN, MIN, MAX, ABS_MAX, NORM1, NORM2 };
@@ -17,6 +13,7 @@ enum Reduction : u32 { SUM, PRODUCT, MEAN, MIN, MAX, ABS_MAX, NORM1, NORM2 };
 template <class Real, class T> INLINE Real sum_of_terms(const SegmentThread& thread, u32 reduction, const T* x) {
     Real sum = 0;
     const auto add_all = [&](auto term) {
+        // The lambda gets each member's offset in `x`, and its number within the segment.
         thread.for_each_member([&](u64 offset, u32) { sum += term(Real(f32(x[offset]))); });
     };
 

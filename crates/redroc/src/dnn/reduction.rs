@@ -1,15 +1,8 @@
-//! Reductions over any set of axes. This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen
-//! library.
+//! Reduces a neural network's tensor over any set of axes.
 //!
 //! MIOpen's kernels start a maximum from the lowest finite number in place of −∞, and let a norm's squares overflow
 //! and underflow. So reductions run the two kernels of `reduction.hip`: `accumulate` for sums, norms and products,
 //! and `choose` for minima and maxima. The elements of `x` that make one element of `y` are one of the [`Segments`].
-//!
-//! A reduction runs inside `routine`, which fails during a graph capture, keeps one from beginning between the steps,
-//! and starts each error with the method's name.
-//!
-//! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
-//! and launches it with a number of workgroups and a list of arguments.
 
 use super::check::{length, require};
 use super::kernels::{Segments, kernel_file, launch};
@@ -65,6 +58,7 @@ impl Miopen {
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
+        // `routine` keeps all the steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("reduce", || self.reduce_into(reduction, x.operand(), y.operand(), None))
     }
 
@@ -84,6 +78,7 @@ impl Miopen {
         indices: &mut impl DevicePtrMut<u32>,
     ) -> Result<()> {
         self.stream().routine("reduce_with_indices", || {
+            // `require!` returns an `InvalidArgument` error unless its condition holds.
             require!(reduction.chooses_an_element(), "`{reduction:?}` chooses no element, so it has no indices");
             length("indices", indices.as_view().len(), y.shape().len())?;
             self.reduce_into(reduction, x.operand(), y.operand(), Some(indices.as_view()))
@@ -110,6 +105,7 @@ impl Miopen {
             let segment_len = (x.shape().len() / y.shape().len()) as u32;
             // SAFETY: the segments cover `x` exactly, and `y` has an element for each.
             return segments.reduce(self, |plan, partials| unsafe {
+                // The kernel is compiled on first use. After its name come the workgroup count and its arguments.
                 launch!(
                     self,
                     KERNELS,

@@ -1,12 +1,8 @@
-//! The sizes of a tensor, and the order of its elements in memory. This is part of `dnn`, the neural-network
-//! operations, which wrap AMD's MIOpen library.
+//! The sizes of a neural network's tensor, and the order of its elements in memory.
 //!
 //! A [`Shape`] is validated when it is made, so every size, stride and offset fits the 32-bit integers that kernels
 //! index with. It reaches MIOpen as a tensor descriptor ([`Shape::describe`]). The elementwise and reduction kernels
 //! of redroc's own get it as a shorter list of row-major axes ([`Shape::merge_axes`]).
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `descriptor!` creates an empty MIOpen descriptor
-//! that is destroyed on drop. `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use std::fmt;
 
@@ -57,6 +53,7 @@ impl Shape {
     /// If there are no axes or more than five, a size is zero, or there would be 2³¹ elements or more.
     pub fn new(dims: &[usize]) -> Result<Self> {
         let rank = dims.len();
+        // `require!` returns an `InvalidArgument` error unless its condition holds.
         require!((1..=MAX_RANK).contains(&rank), "a shape has 1 to {MAX_RANK} axes, not {rank}");
         for (axis, &size) in dims.iter().enumerate() {
             require!(size > 0, "axis {axis} of {dims:?} is empty, and MIOpen has no empty tensors");
@@ -171,6 +168,7 @@ impl Shape {
 
     /// Creates MIOpen's descriptor of a tensor of `T` with this shape.
     pub(super) fn describe<T: Element>(&self) -> Result<Descriptor<miopenTensorDescriptor>> {
+        // `descriptor!` creates an empty descriptor, and pairs it with the destructor to run on drop.
         let descriptor = descriptor!(miopenCreateTensorDescriptor, miopenDestroyTensorDescriptor)?;
         let raw = descriptor.raw();
         let rank = self.rank as i32;

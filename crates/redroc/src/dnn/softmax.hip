@@ -1,14 +1,10 @@
-// Softmax, log-softmax and their gradients, for `softmax.rs`. These replace MIOpen's kernels, which sum f16 in f16.
-// This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen library.
+// The kernels of softmax, log-softmax and their gradients, for `softmax.rs`. They replace MIOpen's, which sum f16 in
+// f16.
 //
 // A line is the set of elements that differ only in their index along the softmax's axis, such as one row of a matrix.
 // Each is a segment of `kernels/segments.h`: its elements are the members that a team of threads, within one workgroup,
 // reduces. A line is never shared between workgroups, so one team sees all of it. The team keeps no elements, and reads
 // the line again for each step.
-//
-// `SegmentThread` is the calling thread's share of a line: the members `first`, `first + step` and so on, below `end`.
-// `for_each_member` gives a lambda the offset of each. `merge_team` combines a value from each thread of the team, and
-// returns the result to all of them. `INLINE` marks a device function.
 
 // The sum of `term(offset)` over a line, returned to each thread of the team.
 // A thread adds up short batches of terms and then the batches' sums, so that a long line loses few digits.
@@ -16,6 +12,8 @@ template <class Term> INLINE f32 line_sum(const SegmentThread& thread, Term term
     // The exact length is not critical. It must keep both the sum within a batch and the sum of the batches short.
     constexpr u32 STEPS_PER_BATCH = 16;
     f32 total = 0;
+    // `thread` has the members `first`, `first + step` and so on, below `end`. A batch is a part of those, and
+    // `for_each_member` gives its lambda the offset of each.
     SegmentThread batch = thread;
     for (; batch.first < thread.end; batch.first += STEPS_PER_BATCH * thread.step) {
         batch.end = min(thread.end, batch.first + STEPS_PER_BATCH * thread.step);
@@ -23,6 +21,7 @@ template <class Term> INLINE f32 line_sum(const SegmentThread& thread, Term term
         batch.for_each_member([&](u64 offset, u32) { batch_sum += term(offset); });
         total += batch_sum;
     }
+    // `merge_team` combines a value from each thread of the team, and returns the result to all of them.
     return thread.merge_team(total, Plus{});
 }
 

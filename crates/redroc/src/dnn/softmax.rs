@@ -1,14 +1,8 @@
-//! Softmax and log-softmax along one axis, and their gradients. This is part of `dnn`, the neural-network operations,
-//! which wrap AMD's MIOpen library.
+//! Softmax and log-softmax along one axis of a tensor, and their gradients.
 //!
 //! MIOpen's kernels sum `f16` in `f16`, and leave a NaN out of a log-softmax's sum. So both passes run the kernels of
 //! `softmax.hip`, which compute in `f32`. A *line* is the set of elements that differ only in their index along the
 //! chosen axis, such as one row of a matrix. Each line is one of the [`Segments`] that a kernel reduces over.
-//!
-//! Both passes run inside `routine`, which fails during a graph capture, keeps one from beginning between the steps,
-//! and starts each error with the method's name.
-//!
-//! `launch!` compiles a kernel on first use, and launches it with a number of workgroups and a list of arguments.
 
 use super::kernels::{Segments, kernel_file, launch};
 use super::{Float, Miopen, Shape, Tensor};
@@ -63,6 +57,7 @@ impl Miopen {
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
+        // `routine` keeps all the steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("softmax", || self.launch_softmax(softmax, x, y))
     }
 
@@ -86,6 +81,7 @@ impl Miopen {
             let is_logarithm = u32::from(softmax.is_logarithm());
             // SAFETY: the lines cover each tensor exactly, and only `dx` is written.
             unsafe {
+                // The kernel is compiled on first use. After its name come the workgroup count and its arguments.
                 launch!(
                     self,
                     KERNELS,

@@ -1,10 +1,8 @@
-//! A shape tied to a buffer. This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen library.
+//! The tensor that the neural-network operations take: a shape tied to a buffer.
 //!
 //! [`Tensor`] checks once that its buffer has as many elements as its shape. An operation therefore only has to
 //! compare shapes to know that its kernel stays in bounds. Operations pass tensors on as [`Operand`]s, which drop
 //! the buffer's type.
-//!
-//! `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -62,6 +60,7 @@ impl<T: Element, B: DevicePtr<T>> Tensor<T, B> {
     pub fn new(buffer: B, shape: Shape) -> Result<Self> {
         let len = buffer.as_view().len();
         let needed = shape.len();
+        // `require!` returns an `InvalidArgument` error unless its condition holds.
         require!(len == needed, "the buffer holds {len} elements, but a {shape} tensor has {needed}");
         Ok(Self { buffer, shape, element: PhantomData })
     }

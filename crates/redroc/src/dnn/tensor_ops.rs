@@ -1,14 +1,8 @@
-//! Elementwise arithmetic on tensors. This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen
-//! library.
+//! Elementwise arithmetic on a neural network's tensors.
 //!
 //! MIOpen's `miopenOpTensor` rounds factors and products to the element type, and its minimum and maximum drop a NaN.
 //! So all three methods here run the one kernel of `tensor_ops.hip`, which computes
 //! `c = op(alpha × a, beta × b) + gamma × c` in `f32`, and broadcasts `b`.
-//!
-//! Each method runs inside `routine`, which fails during a graph capture, keeps one from beginning between the steps,
-//! and starts each error with the method's name.
-//!
-//! `launch!` compiles a kernel on first use, and launches it with a number of workgroups and a list of arguments.
 
 use super::kernels::{Axes, elementwise_workgroups, kernel_file, launch};
 use super::tensor::Operand;
@@ -62,6 +56,7 @@ impl Miopen {
         (beta, b): (f32, &Tensor<T, impl DevicePtr<T>>),
         (gamma, c): (f32, &mut Tensor<T, impl DevicePtrMut<T>>),
     ) -> Result<()> {
+        // `routine` keeps all these steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("op_tensor", || {
             let a = a.expect_shape("a", c.shape())?;
             self.combine(op, Factors { alpha, beta, gamma }, a, ("b", b.operand()), c.operand())
@@ -116,6 +111,7 @@ impl Miopen {
         let len = c.shape().len();
         // SAFETY: `a` and `c` have `len` elements, `b_axes` gives offsets within `b`, and only `c` is written.
         unsafe {
+            // The kernel is compiled on first use. After its name come the workgroup count and its arguments.
             launch!(
                 self,
                 KERNELS,

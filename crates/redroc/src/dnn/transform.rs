@@ -1,14 +1,8 @@
-//! Copies between the NCHW and NHWC layouts, with MIOpen's `miopenTransformTensor`. This is part of `dnn`, the
-//! neural-network operations, which wrap AMD's MIOpen library.
+//! Copies a tensor between the NCHW (row-major) and NHWC (channels last) layouts, with MIOpen's
+//! `miopenTransformTensor`.
 //!
 //! [`Miopen::transform`] offers the copy to users. Pooling and the gradient of a bias have only row-major kernels,
 //! and use [`Miopen::in_row_major`] to run them on tensors of either layout.
-//!
-//! `submit` makes the copy's MIOpen call with the stream locked, so that no other thread uses the handle, and orders it
-//! after the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `ONE` and `ZERO` are the factors in MIOpen's
-//! `output = alpha × result + beta × output`.
 
 use super::check::named;
 use super::handle::{ONE, ZERO};
@@ -87,8 +81,11 @@ impl Miopen {
         let x_desc = describe(&x.shape())?;
         let y_desc = describe(&y.shape())?;
 
+        // `submit` locks the stream, and orders the call after earlier work on the buffers whose `span`s are listed. It
+        // fails during a graph capture.
         // SAFETY: each descriptor fits its tensor, and the caller promises equal sizes.
         self.submit(&[x.span(), y.span()], |handle| unsafe {
+            // `ONE` and `ZERO` are the factors in MIOpen's `output = alpha × result + beta × output`.
             call!(miopen::miopenTransformTensor(handle, ONE, x_desc.raw(), x.raw(), ZERO, y_desc.raw(), y.raw()))
         })
     }

@@ -1,20 +1,11 @@
-//! Plans of Fourier transforms that run on several GPUs. This is part of `fft`, which runs Fourier transforms with
-//! AMD's rocFFT library.
+//! Plans and runs Fourier transforms across several GPUs, with rocFFT.
 //!
-//! Planning checks each [`Field`] and turns it into a [`CheckedField`], refuses the cases that rocFFT gets wrong, and
-//! describes the bricks to rocFFT.
+//! The input and the output are the transform's two *sides*. The data of each is a [`Field`], which is cut into
+//! *bricks*: boxes of the data, each in a buffer on one GPU. Planning checks each field and turns it into a
+//! [`CheckedField`], refuses the cases that rocFFT gets wrong, and describes the bricks to rocFFT.
 //!
 //! rocFFT runs such a plan on streams of its own, which this crate cannot order with other work. So an execution is
 //! synchronous: it waits for each buffer's earlier work, calls rocFFT, and then waits for every GPU that has a brick.
-//!
-//! A *field* is a transform's whole input or output, each of which is one *side*. It is cut into *bricks*: boxes of the
-//! data, each in a buffer on one GPU. A *slab* is a brick that is cut along one axis only.
-//!
-//! `submit_without_owner` runs a closure with a stream locked and its GPU current, after ordering that stream behind
-//! the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.
-//!
-//! `call!` calls a C function and turns its status into a `Result`; with `once`, it does not retry when memory is
-//! short. `create!` calls a C constructor, and pairs the new object with the destructor that runs on drop.
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -112,11 +103,13 @@ impl<I: Pod, O: Pod> DistributedPlan<I, O> {
         let mut output = self.fields.output.idle_addresses(output)?;
         let Some(plan) = &self.plan else { return Ok(()) };
 
-        // The plan has scratch buffers of its own, which this stream's lock guards until the GPUs are idle.
+        // The closure runs with this stream locked and its GPU current. The plan has scratch buffers of its own, which
+        // that lock guards until the GPUs are idle.
         self.fields.input.bricks[0].stream.submit_without_owner(&[], || {
             // SAFETY: each brick has a buffer of its size, which is idle and stays borrowed until the wait
             // below. Without execution info, rocFFT makes streams and work buffers on each GPU.
             let outcome = unsafe {
+                // With `once`, `call!` does not retry when memory is short.
                 call!(once rocfft::rocfft_execute(plan.raw(), input.as_mut_ptr(), output.as_mut_ptr(), null_mut()))
             };
 
@@ -151,8 +144,8 @@ fn check_supported(description: &Description, fields: &PerSide<CheckedField>) ->
         }
     }
 
-    // Unless a real output is cut into slabs along its slowest axis, rocFFT repacks it in a buffer that it sizes by the
-    // shape of the spectrum.
+    // A slab is a brick that is cut along one axis only. Unless a real output is cut into slabs along its slowest axis,
+    // rocFFT repacks it in a buffer that it sizes by the shape of the spectrum.
     if description.kind == Kind::RealInverse {
         let spectrum = description.shape_of(Side::Input);
         // The spectrum is the input. Its slowest axis is the outermost with more than one element; 0 is the batch.
@@ -230,6 +223,7 @@ impl CheckedField {
 
     /// Builds rocFFT's own object for the field.
     fn to_rocfft(&self, description: &Description) -> Result<FftHandle<rocfft::rocfft_field_t>> {
+        // `create!` calls the C constructor, and pairs the new object with the destructor to run on drop.
         // SAFETY: the call writes only the new handle, which nothing else owns.
         let field = unsafe { create!(rocfft::rocfft_field_create(), rocfft_field_destroy) }?;
         for brick in &self.bricks {

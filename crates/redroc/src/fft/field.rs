@@ -1,5 +1,4 @@
-//! How a transform's data is shared out among GPUs, in rocFFT's terms. This is part of `fft`, which runs Fourier
-//! transforms with AMD's rocFFT library.
+//! Describes how a Fourier transform's data is shared out among GPUs, in rocFFT's terms.
 //!
 //! A [`Field`] is a whole input or output. It is cut into [`Brick`]s: boxes of the shape, each in a buffer on one GPU.
 //! These types only describe the cut. `distributed` has them checked, and hands them to rocFFT.

@@ -1,5 +1,5 @@
-//! Where a transform's elements lie in its buffers: checks the caller's strides, and finds how long each buffer must
-//! be. This is part of `fft`, which runs Fourier transforms with AMD's rocFFT library.
+//! Where a Fourier transform's elements lie in its buffers: checks the caller's strides, and finds how long each buffer
+//! must be.
 //!
 //! rocFFT takes bare pointers, so these checks are what keeps a transform within its buffers. A plan keeps the
 //! [`DataLayout`] of each *side* (the input and the output), and compares the buffers with them on each execution.

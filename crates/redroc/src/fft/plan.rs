@@ -1,17 +1,8 @@
-//! Plans of Fourier transforms that run on one GPU. This is part of `fft`, which runs Fourier transforms with AMD's
-//! rocFFT library.
+//! Plans and runs Fourier transforms on one GPU, with rocFFT.
 //!
 //! [`Plan`] and [`InPlacePlan`] carry the element types, and check each buffer's length. Both wrap an [`UntypedPlan`],
 //! which owns rocFFT's plan, and for each execution takes workspace from the stream's allocator and enqueues the
 //! transform.
-//!
-//! `submit` calls rocFFT with the stream locked, after the earlier work on the buffers whose `span`s it is given, and
-//! keeps the plan alive until the GPU is done. It fails during a graph capture. `submit_without_owner` is the same, but
-//! keeps nothing alive.
-//!
-//! `call!` calls a C function and turns its status into a `Result`; with `once`, it does not retry when memory is
-//! short. `get!` also returns what the function writes through the argument between the bars. `create!` calls a C
-//! constructor, and pairs the new object with the destructor that runs on drop.
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -55,8 +46,8 @@ impl<I: Pod, O: Pod> Transform<I, O> {
     /// # Errors
     ///
     /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if there are not 1 to 3 lengths, if the scale is not
-    ///   finite, if the strides are too few, too many or overlap, if a side spans more than 2³¹ − 1 elements, or while
-    ///   the stream is capturing.
+    ///   finite, if the strides are too few, too many or overlap, if the input or the output spans more than 2³¹ − 1
+    ///   elements, or while the stream is capturing.
     /// - [`Unsupported`](crate::ErrorKind::Unsupported) where rocFFT would give wrong values: for a scale that the
     ///   element type cannot hold, for contiguous real rows of even length at odd offsets, and before ROCm 6.4 for a
     ///   3-D transform whose output is not packed.
@@ -196,8 +187,10 @@ impl UntypedPlan {
         builder.set_layouts(&layouts)?;
         let plan = builder.finish(placement)?;
 
+        // `get!` checks the C function's status, and returns what it writes through the argument between the bars.
         // SAFETY: the plan is live.
         let workspace_bytes = unsafe { get!(|bytes| rocfft::rocfft_plan_get_work_buffer_size(plan.raw(), bytes)) }?;
+        // `create!` calls the C constructor, and pairs the new object with the destructor to run on drop.
         // SAFETY: the call writes only the new handle, which nothing else owns.
         let info = unsafe { create!(rocfft::rocfft_execution_info_create(), rocfft_execution_info_destroy) }?;
         // SAFETY: `info` is live, and the stream is kept for as long as the plan can be executed.
@@ -224,11 +217,14 @@ impl UntypedPlan {
         let workspace_span = workspace.map(|view| view.span());
         // Up to three buffers: the input, the output and the workspace.
         let buffers: SmallVec<[_; 3]> = buffers.iter().copied().chain(workspace_span).collect();
+        // `submit` locks the stream, orders the call after earlier work on `buffers`, and keeps the plan alive until
+        // the GPU is done. It fails during a graph capture.
         handles.submit(&buffers, |_| {
             if let Some(workspace) = workspace {
                 // SAFETY: the stream's lock guards `info`, and the buffer has that many bytes.
                 unsafe { call!(rocfft::rocfft_execution_info_set_work_buffer(info, workspace.raw(), bytes)) }?;
             }
+            // With `once`, `call!` does not retry when memory is short.
             // SAFETY: rocFFT takes an array of pointers for each side. Interleaved data needs only one,
             // and the caller vouches for both.
             unsafe { call!(once rocfft::rocfft_execute(plan, &raw mut input, &raw mut output, info)) }

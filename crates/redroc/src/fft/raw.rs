@@ -1,11 +1,7 @@
 //! The calls that create a rocFFT plan, which `plan` and `distributed` share, and the library's set-up and statuses.
-//! This is part of `fft`, which runs Fourier transforms with AMD's rocFFT library.
 //!
 //! rocFFT makes a plan in two steps: options are set on a *plan description*, and `rocfft_plan_create` then compiles
 //! the kernels. [`PlanBuilder`] holds the description between the two steps.
-//!
-//! `call!` calls a C function and turns its status into a `Result`; with `once`, it does not retry when memory is
-//! short. `create!` calls a C constructor, and pairs the new object with the destructor that runs on drop.
 
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
@@ -95,6 +91,7 @@ impl<'a> PlanBuilder<'a> {
     pub fn new(context: &HipContext, description: &'a Description) -> Result<Self> {
         context.bind_to_thread()?;
         set_up()?;
+        // `create!` calls the C constructor, and pairs the new object with the destructor to run on drop.
         // SAFETY: the call writes only the new handle, which nothing else owns.
         let handle = unsafe { create!(rocfft::rocfft_plan_description_create(), rocfft_plan_description_destroy) }?;
         // SAFETY: the handle is live.
@@ -102,7 +99,7 @@ impl<'a> PlanBuilder<'a> {
         Ok(Self { description, handle })
     }
 
-    /// Tells rocFFT the element types and strides of both sides.
+    /// Tells rocFFT the element types and strides of the input and the output.
     pub fn set_layouts(&self, layouts: &PerSide<DataLayout>) -> Result<()> {
         if self.description.has_strides() {
             check_output_strides(&library_version()?, &layouts.output)?;
@@ -118,11 +115,13 @@ impl<'a> PlanBuilder<'a> {
         };
 
         // Each list has a stride for each of the `rank` lengths, and then the distance between transforms.
+        // `to_rocfft_axes` puts the fastest axis first and the batch last, and drops needless axes of length 1.
         let input = self.description.to_rocfft_axes(&layouts.input.strides);
         let output = self.description.to_rocfft_axes(&layouts.output.strides);
         let rank = input.len() - 1;
         // SAFETY: the handle is live, offsets may be null, and each array has more than `rank` strides.
         unsafe {
+            // The two nulls are the offsets of the input and the output within their buffers.
             call!(rocfft::rocfft_plan_description_set_data_layout(
                 self.handle.raw(),
                 input_type,
@@ -163,6 +162,7 @@ impl<'a> PlanBuilder<'a> {
         // `compiling` keeps other threads from loading a maths library meanwhile, which could deadlock with hipRTC.
         // SAFETY: the description is live, and `shape` has more than `rank` lengths.
         let outcome = crate::hip::loading::compiling(|| unsafe {
+            // With `once`, `call!` does not retry when memory is short.
             call!(once rocfft::rocfft_plan_create(
                 &raw mut plan,
                 placement,

@@ -1,5 +1,4 @@
-//! The two sides of a transform, its input and its output, and a pair with a value for each. This is part of `fft`,
-//! which runs Fourier transforms with AMD's rocFFT library.
+//! The two *sides* of a Fourier transform, its input and its output, and a pair with a value for each.
 //!
 //! Shapes, strides and fields are checked by the same code on both sides, which takes a [`Side`] to know which value to
 //! read and which argument to name in an error.

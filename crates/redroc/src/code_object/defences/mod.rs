@@ -1,6 +1,4 @@
-//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
-//!
-//! Defences against two faults in LLVM's code generator that no option avoids.
+//! Defences against two faults in LLVM's code generator for AMD GPUs that no option avoids.
 //!
 //! One fault is in the structurizer, the pass that nests branches so that a wave can run them under a mask: it can give
 //! some lanes another branch's value. The other folds a 32-bit word of a wider `x | -1` to `x`.

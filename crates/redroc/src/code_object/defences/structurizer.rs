@@ -1,5 +1,3 @@
-//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
-//!
 //! Keeps LLVM 22's structurizer from miscompiling nested branches, such as a `switch` whose cases share an arm.
 //!
 //! The structurizer is the pass that turns branches into the nested form that a wave can run under a mask of lanes.
@@ -10,7 +8,7 @@
 //! pass.
 //!
 //! This module edits the text of one function in LLVM IR. An *arm* is a block that computes a value for a phi and ends
-//! in an unconditional branch. `definition` splits a line `%name = instruction` into the name and the instruction.
+//! in an unconditional branch.
 //!
 //! The pass looks only at the phi's direct predecessors. So an empty block is put between each such arm and its phi:
 //!
@@ -35,6 +33,7 @@ fn label(line: &str) -> Option<&str> {
 }
 
 fn is_phi(line: &str) -> bool {
+    // `definition` splits a line `%name = instruction` into the name and the instruction.
     definition(line).is_some_and(|(_, instruction)| instruction.starts_with("phi "))
 }
 

@@ -1,6 +1,5 @@
-//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
-//!
-//! Keeps LLVM from miscompiling an `or` of more than 32 bits, such as `x | ~(uint64_t)y`.
+//! Edits the text of one function in LLVM IR, to keep LLVM from miscompiling an `or` of more than 32 bits, such as
+//! `x | ~(uint64_t)y`.
 //!
 //! LLVM splits such an `or` into 32-bit words only after it has selected instructions. If a word of an operand then
 //! turns out to be all ones, the pass `si-fold-operands` folds `x | -1` to `x`. No kernel is fast without that pass.
@@ -8,9 +7,6 @@
 //! Such a word starts as a literal, and is passed on by bitwise instructions. So the values that may have one, the
 //! *suspects*, are followed through the function, and before one reaches a wide `or` it is xored with a zero that LLVM
 //! cannot see.
-//!
-//! This module edits the text of one function in LLVM IR. `definition` splits a line `%name = instruction` into the
-//! name and the instruction.
 
 use std::collections::HashSet;
 
@@ -66,6 +62,7 @@ fn suspects(function: &str) -> HashSet<&str> {
     // The order of the blocks is not that in which they run, so this repeats until it finds no more.
     loop {
         let count_before = suspects.len();
+        // `definition` splits a line `%name = instruction` into the name and the instruction.
         for (name, instruction) in function.lines().filter_map(definition) {
             if may_give_ones(instruction, &suspects) {
                 suspects.insert(name);

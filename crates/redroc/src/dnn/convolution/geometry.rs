@@ -1,12 +1,7 @@
-//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//!
 //! The settings of a convolution, and the shapes that follow from them.
 //!
 //! [`Convolution::output_shape`] is the one check that settings and shapes suit each other. Every pass and the fused
 //! convolution call it before [`Convolution::describe`] hands the settings to MIOpen.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `descriptor!` creates an empty MIOpen descriptor
-//! that is destroyed on drop. `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use redroc_sys::miopen::{miopenConvolutionDescriptor, miopenConvolutionMode_t};
 
@@ -76,9 +71,9 @@ impl<const D: usize> Convolution<D> {
         Self { groups, ..self }
     }
 
-    /// Makes this a transposed convolution: the adjoint of the plain one with the same settings.
+    /// Makes this a transposed convolution: the adjoint of the ordinary one with the same settings.
     ///
-    /// With a stride, the plain convolution maps several input sizes to one output size, so its adjoint has a choice
+    /// With a stride, the ordinary convolution maps several input sizes to one output size, so its adjoint has a choice
     /// of output sizes. `output_padding`, which is less than the stride, says how much to add to the smallest.
     pub const fn transposed(self, output_padding: [usize; D]) -> Self {
         Self { transposed: Some(output_padding), ..self }
@@ -95,6 +90,7 @@ impl<const D: usize> Convolution<D> {
         self.checked_settings()?;
         x.expect_rank("x", D + 2)?;
         w.expect_rank("w", D + 2)?;
+        // `require!` returns an `InvalidArgument` error unless its condition holds.
         require!(w.layout() == x.layout(), "`w` is {w}, but must have the layout of `x`, which is {x}");
 
         let batch = x.dims()[0];
@@ -186,7 +182,7 @@ impl<const D: usize> Convolution<D> {
         }
     }
 
-    /// Creates MIOpen's descriptor of the plain convolution with these settings, even if `self` is transposed.
+    /// Creates MIOpen's descriptor of the ordinary convolution with these settings, even if `self` is transposed.
     pub(in crate::dnn) fn describe(&self) -> Result<Descriptor<miopenConvolutionDescriptor>> {
         let settings = self.checked_settings()?;
         let padding = settings.padding.as_ptr();
@@ -194,6 +190,7 @@ impl<const D: usize> Convolution<D> {
         let dilation = settings.dilation.as_ptr();
         let mode = miopenConvolutionMode_t::miopenConvolution;
 
+        // `descriptor!` creates an empty descriptor, and pairs it with the destructor to run on drop.
         let descriptor = descriptor!(miopenCreateConvolutionDescriptor, miopenDestroyConvolutionDescriptor)?;
         let raw = descriptor.raw();
         // SAFETY: each array holds `D` values.

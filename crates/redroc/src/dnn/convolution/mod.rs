@@ -1,23 +1,14 @@
-//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//!
-//! Convolutions and their gradients, with MIOpen's kernels.
+//! A neural network's convolutions and their gradients, with MIOpen's kernels.
 //!
 //! Each of the three public passes goes through [`Miopen::convolve`], which
 //!
 //! 1. checks the shapes against the settings ([`geometry`]),
-//! 2. turns a pass of a transposed convolution into the matching pass of a plain one,
+//! 2. turns a pass of a transposed convolution into the matching pass of an ordinary one,
 //! 3. takes the algorithm from the handle's [`AlgorithmCache`], or has MIOpen search for one, and
 //! 4. runs that algorithm ([`passes`]).
 //!
 //! `x` is the input, `w` the filter and `y` the output, and a leading `d` marks the gradient of the loss with respect
-//! to that tensor. `named` starts each error of its closure with the method's name.
-//!
-//! `submit` makes the MIOpen call for a bias's gradient with the stream locked, so that no other thread uses the
-//! handle, and orders it after the earlier work on the buffers whose `span`s it is given. It fails during a graph
-//! capture.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `require!` returns an `InvalidArgument` error
-//! unless its condition holds. `ONE` and `ZERO` are the factors in MIOpen's `output = alpha × result + beta × output`.
+//! to that tensor.
 
 mod geometry;
 mod passes;
@@ -98,6 +89,7 @@ impl Miopen {
         w: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
+        // `named` starts each error with the method's name.
         named("convolution", || self.convolve(Pass::Forward, convolution, x.operand(), w.operand(), ("y", y)))
     }
 
@@ -149,6 +141,7 @@ impl Miopen {
         named("bias_backward", || {
             let shape = dy.shape();
             let rank = shape.dims().len();
+            // `require!` returns an `InvalidArgument` error unless its condition holds.
             require!(rank >= 2, "`dy` is {shape}, and so has no channels");
             let batch = shape.dims()[0];
             let channels = shape.dims()[1];
@@ -164,8 +157,11 @@ impl Miopen {
             let db_desc = db_descriptor.raw();
             // The kernel needs row-major data, so an NHWC tensor goes through a temporary copy in that order.
             self.in_row_major([dy.operand()], db, |[dy], db| {
+                // `submit` locks the stream, and orders the call after earlier work on the buffers whose `span`s are
+                // listed. It fails during a graph capture.
                 // SAFETY: the descriptors have as many elements as the tensors.
                 self.submit(&[dy.span(), db.span()], |handle| unsafe {
+                    // `ONE` and `ZERO` are the factors in MIOpen's `output = alpha × result + beta × output`.
                     call!(miopen::miopenConvolutionBackwardBias(
                         handle,
                         ONE,
@@ -197,7 +193,7 @@ impl Miopen {
     ) -> Result<()> {
         let y = y.expect_shape(y_name, convolution.output_shape(x.shape(), w.shape())?)?;
 
-        // A transposed convolution from `x` to `y` is the backward-data pass of a plain one from `y` to `x`.
+        // A transposed convolution from `x` to `y` is the backward-data pass of an ordinary one from `y` to `x`.
         let is_transposed = convolution.transposed.is_some();
         let tensors = if is_transposed { Tensors { x: y, w, y: x } } else { Tensors { x, w, y } };
         let pass = match pass {

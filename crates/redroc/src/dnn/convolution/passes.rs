@@ -1,5 +1,3 @@
-//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//!
 //! MIOpen's calls for the three passes of a convolution.
 //!
 //! Each [`Pass`] has three functions in MIOpen: one sizes the workspace, one finds the fastest algorithm by timing,
@@ -13,15 +11,6 @@
 //! | `BackwardWeights` | `dy` | `x` | `dw` |
 //!
 //! The parent module calls [`Problem::search`] once for each distinct problem, and [`Problem::run`] every time.
-//!
-//! `submit` makes an MIOpen call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers whose `span`s it is given. `Problem::submit` lists the three tensors and the
-//! workspace for it.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
-//! through the argument between the bars. `launch!` compiles a kernel on first use, and launches it with a number of
-//! workgroups and a list of arguments. `ONE` and `ZERO` are the factors in MIOpen's
-//! `output = alpha × result + beta × output`.
 
 use std::ffi::c_void;
 
@@ -188,6 +177,8 @@ impl<'a, T: Element> Problem<'a, T> {
             match self.pass {
                 // This function alone takes `b`, the filter, first.
                 Pass::Forward => {
+                    // `get!` checks the C function's status, and returns what it writes through the argument between
+                    // the bars.
                     get!(|bytes| miopen::miopenConvolutionForwardGetWorkSpaceSize(handle, b, a, conv, result, bytes))
                 }
                 Pass::BackwardData => get!(|bytes| miopen::miopenConvolutionBackwardDataGetWorkSpaceSize(
@@ -213,6 +204,7 @@ impl<'a, T: Element> Problem<'a, T> {
         let id = algorithm.__bindgen_anon_1;
 
         self.submit(dnn, &dnn.stream().uninitialised(algorithm.memory)?, |handle, workspace, workspace_bytes| {
+            // `ONE` and `ZERO` are the factors in MIOpen's `output = alpha × result + beta × output`.
             macro_rules! convolve {
                 ($function:ident, $member:ident) => {
                     // SAFETY: the shapes agree, and the search set this pass's member of the union.
@@ -257,11 +249,13 @@ impl<'a, T: Element> Problem<'a, T> {
     fn restore_overflow(&self, dnn: &Miopen) -> Result<()> {
         let dx = self.result.tensor;
         let len = dx.shape().len();
+        // The kernel is compiled on first use. After its name come the workgroup count and its arguments.
         // SAFETY: the result has `len` elements, and comes from a mutable borrow.
         unsafe { launch!(dnn, KERNELS, restore_overflow::<T>, elementwise_workgroups(len), [len as u32, dx.view]) }
     }
 
-    /// Submits a call that uses the three tensors. `call` gets the handle, and the workspace's address and size.
+    /// Makes an MIOpen call with the stream locked, after earlier work on the three tensors and the workspace. `call`
+    /// gets the handle, and the workspace's address and size.
     fn submit(
         &self,
         dnn: &Miopen,

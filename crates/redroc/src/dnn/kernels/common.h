@@ -1,6 +1,4 @@
-// This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//
-// What all of the `dnn` module's own kernels share: element types, index arithmetic, and the loop of an elementwise
+// What redroc's own neural-network kernels share: element types, index arithmetic, and the loop of an elementwise
 // kernel. `mod.rs` puts this text before each `.hip` file, and builds the `Divisor` and `Axes` that kernels receive.
 //
 // The element type is only for storage. Arithmetic is in f32, or in f64 where f32 would overflow.

@@ -1,6 +1,4 @@
-//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
-//!
-//! Launches redroc's own kernels, which replace MIOpen's where those give wrong results.
+//! Launches redroc's own neural-network kernels, which replace MIOpen's where those give wrong results.
 //!
 //! Each operation's `.hip` file lies beside its Rust module, which includes it with [`kernel_file!`] and runs its
 //! kernels with [`launch!`]. Every such file is compiled after two headers:

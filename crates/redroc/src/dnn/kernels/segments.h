@@ -1,14 +1,10 @@
-// Segmented reductions. `segments.rs` plans them. When a kernel is compiled, this header goes between `common.h` and
-// the `.hip` file. This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen library.
+// The segmented reduction that softmax, batch normalisation and `reduce` share. `segments.rs` plans it. When a kernel
+// is compiled, this header goes between `common.h` and the `.hip` file.
 //
 // A segment is a set of a tensor's elements that reduce to one result, and those elements are its members. A long
 // segment is cut into chunks. A team of threads within one workgroup reduces a chunk: each thread folds its own
 // members, and the team merges the threads' results in shared memory (LDS). With several chunks, each team writes a
 // partial result, and a second launch of the same kernel merges the partial results.
-//
-// A `Divisor` divides quickly by its `value`; `take_coordinate` returns an index's remainder, and leaves the quotient
-// in the index. `INLINE` marks a device function. `UNROLL` and `NO_UNROLL` are loop pragmas. WORKGROUP_SIZE is 256
-// threads, and VECTOR_WIDTH is 4 elements.
 
 // The plan of one launch. It has the layout of `Segments` in `segments.rs`.
 struct Segments {
@@ -58,6 +54,7 @@ struct SegmentThread {
 
         // A workgroup takes the same chunk of each segment of a tile, which is `teams` consecutive segments.
         u32 tile = blockIdx.x;
+        // `take_coordinate` divides `tile` in place by the number of chunks, and returns the remainder.
         chunk = plan.chunks_per_segment.take_coordinate(tile);
         segment = tile * teams + team;
 

@@ -1,5 +1,4 @@
-//! Plans a segmented reduction, which `segments.h` carries out for softmax, batch normalisation and `reduce`. This is
-//! part of `dnn`, the neural-network operations, which wrap AMD's MIOpen library.
+//! Plans a segmented reduction, which `segments.h` carries out for softmax, batch normalisation and `reduce`.
 //!
 //! A *segment* is a set of elements that reduce to one result, such as all the elements of one channel, and each of
 //! those elements is a *member* of it. A *team* of threads, a power of two of them, reduces each segment. A workgroup

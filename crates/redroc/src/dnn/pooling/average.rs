@@ -1,14 +1,7 @@
-//! Average pooling of row-major tensors, with MIOpen's kernels. This is part of `dnn`, the neural-network operations,
-//! which wrap AMD's MIOpen library.
+//! Average pooling of row-major tensors, and its gradient, with MIOpen's kernels.
 //!
 //! MIOpen can transpose an NHWC tensor for itself, but asks for too small a workspace to do so. The parent module
 //! therefore passes row-major copies, and every tensor is described to MIOpen as NCHW.
-//!
-//! `submit` makes each pass's MIOpen call with the stream locked, so that no other thread uses the handle, and orders
-//! it after the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `descriptor!` creates an empty MIOpen descriptor
-//! that is destroyed on drop. `ONE` and `ZERO` are the factors in MIOpen's `output = alpha × result + beta × output`.
 
 use std::ptr::null_mut;
 
@@ -36,6 +29,7 @@ impl AveragePooling {
         let stride = settings.stride.as_ptr();
         let index_in_image = miopenPoolingWorkspaceIndexMode_t::miopenPoolingWorkspaceIndexImage;
 
+        // `descriptor!` creates an empty descriptor, and pairs it with the destructor to run on drop.
         let descriptor = descriptor!(miopenCreatePoolingDescriptor, miopenDestroyPoolingDescriptor)?;
         let raw = descriptor.raw();
         // SAFETY: the descriptor is live, and each array holds `D` values.
@@ -57,8 +51,12 @@ impl AveragePooling {
         let workspace_bytes = 0;
         let saves_indices = false;
 
+        // `submit` locks the stream, and orders the call after earlier work on the buffers whose `span`s are listed. It
+        // fails during a graph capture.
         // SAFETY: the caller promises sizes that agree, and an average needs no workspace.
         dnn.submit(&[x.span(), y.span()], |handle| unsafe {
+            // `ONE` and `ZERO` are the factors in MIOpen's `output = alpha × result + beta × output`. The null is the
+            // workspace.
             call!(miopen::miopenPoolingForward(
                 handle,
                 self.descriptor.raw(),

@@ -1,14 +1,11 @@
-// Maximum pooling of row-major tensors and its gradient, for `max.rs`. It follows `kernels/common.h`. This is part of
-// `dnn`, the neural-network operations, which wrap AMD's MIOpen library.
+// The kernels of maximum pooling and its gradient, over row-major tensors, for `max.rs`. They build on
+// `kernels/common.h`.
 //
 // These replace MIOpen's kernels, which drop a NaN and start from the lowest finite number in place of -∞.
 //
 // A tensor is a sequence of volumes, one for each sample and channel; an image is a volume of depth 1. The forward pass
 // saves the offset of each maximum. The backward pass gathers: a thread owns some elements of `dx`, and looks at every
 // window over them, so overlapping windows need no atomics.
-//
-// A `Divisor` divides quickly by its `value`; `take_coordinate` returns an index's remainder, and leaves the quotient
-// in the index. `INLINE` marks a device function. `UNROLL` and `NO_UNROLL` are loop pragmas.
 
 // The coordinates from `begin` up to, but not including, `end`.
 struct Interval {
@@ -16,7 +13,8 @@ struct Interval {
     u32 end;
 };
 
-// The pooling along one spatial axis. It has the layout of `PoolingAxis` in `max.rs`.
+// The pooling along one spatial axis. It has the layout of `PoolingAxis` in `max.rs`. A `Divisor` divides quickly by
+// its `value`.
 struct PoolingAxis {
     Divisor input_size;
     Divisor output_size;
@@ -46,7 +44,7 @@ struct Geometry {
     PoolingAxis depth;
     PoolingAxis height;
     PoolingAxis width;
-    // A row of the input is cut into this many vectors, of which the last may be partial.
+    // A row of the input is cut into this many vectors of VECTOR_WIDTH elements, of which the last may be partial.
     Divisor vectors_per_row;
 };
 
@@ -70,7 +68,8 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE)
     const u32 index = thread_index();
     if (index >= len) return;
 
-    // Taking the three coordinates out of the index leaves the number of the volume.
+    // `take_coordinate` divides the index in place by an axis's size, and returns the remainder. Taking all three
+    // coordinates out leaves the number of the volume.
     u32 volume = index;
     const Interval columns = geometry.width.inputs_of(geometry.width.output_size.take_coordinate(volume));
     const Interval rows = geometry.height.inputs_of(geometry.height.output_size.take_coordinate(volume));

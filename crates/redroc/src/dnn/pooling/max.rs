@@ -1,13 +1,8 @@
-//! Maximum pooling of row-major tensors, with the kernels of `max.hip`. This is part of `dnn`, the neural-network
-//! operations, which wrap AMD's MIOpen library.
+//! Maximum pooling of row-major tensors, and its gradient, with the kernels of `max.hip`.
 //!
 //! MIOpen's maximum drops a NaN, and starts from the lowest finite number in place of −∞, so it is not used. In
 //! training, the forward kernel saves the offset of each maximum, and the backward kernel sends the gradient to that
 //! offset.
-//!
-//! A `Divisor` is a number together with the constants by which a kernel divides by it quickly.
-//!
-//! `launch!` compiles a kernel on first use, and launches it with a number of workgroups and a list of arguments.
 
 use bytemuck::NoUninit;
 
@@ -22,7 +17,8 @@ use crate::hip::library::own_kernels::KernelFile;
 /// The kernels' source. `kernel_file!` embeds the file, after the headers that all of `dnn`'s kernels share.
 const KERNELS: KernelFile = kernel_file!("max.hip");
 
-/// The `PoolingAxis` of `max.hip`: the pooling along one spatial axis.
+/// The `PoolingAxis` of `max.hip`: the pooling along one spatial axis. A `Divisor` is a number with the constants by
+/// which a kernel divides by it quickly.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 struct PoolingAxis {
@@ -89,6 +85,7 @@ impl MaxPooling {
         let workgroups = len.div_ceil(WORKGROUP_SIZE);
         // SAFETY: the caller promises tensors that fit the geometry, and `argmax` is null or as long as `y`.
         unsafe {
+            // The kernel is compiled on first use. After its name come the workgroup count and its arguments.
             launch!(dnn, KERNELS, max_pool::<T>, workgroups, [self.geometry, len as u32, x.view, y.view, self.argmax])
         }
     }

@@ -1,13 +1,7 @@
-//! Maximum and average pooling. This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen library.
+//! A neural network's maximum and average pooling, and their gradients.
 //!
 //! This module has the settings and the public methods, which check the shapes and put the tensors in row-major
 //! order. The work is done by [`max`], with kernels of redroc's own, or by [`average`], with MIOpen's.
-//!
-//! `routine` runs the steps of each pass with no graph capture under way: it fails during one, and lets none begin. It
-//! also starts each error with the method's name.
-//!
-//! `in_row_major(inputs, output, closure)` gives its closure row-major temporary copies of any tensors in another
-//! order, and copies the output back. `require!` returns an `InvalidArgument` error unless its condition holds.
 
 mod average;
 mod max;
@@ -78,6 +72,7 @@ impl<const D: usize> Pooling<D> {
         for axis in 0..D {
             let window = self.window[axis];
             let padding = self.padding[axis];
+            // `require!` returns an `InvalidArgument` error unless its condition holds.
             require!(
                 padding <= window / 2,
                 "`padding[{axis}]` is {padding}, which is over half the window of {window}"
@@ -137,6 +132,7 @@ impl Miopen {
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
         let training = false;
+        // `routine` keeps all the steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("pooling", || self.pooling_forward(pooling, x.operand(), y, training).map(drop))
     }
 
@@ -172,6 +168,7 @@ impl Miopen {
             let dx = dx.expect_shape("dx", state.x_shape)?;
             let dy = dy.expect_shape("dy", state.y_shape)?;
 
+            // The closure gets row-major temporary copies of any tensors in another order, and `dx` is copied back.
             // SAFETY: only a training pass hands out its state. The operands are row-major and have that pass's sizes,
             // and `dx` is borrowed mutably or is a temporary copy.
             self.in_row_major([dy], dx, |[dy], dx| unsafe {

@@ -1,5 +1,4 @@
-//! The backward pass of a recurrent network: backpropagation through time. This is part of `dnn`, the neural-network
-//! operations, which wrap AMD's MIOpen library.
+//! The backward pass of a recurrent network: backpropagation through time.
 //!
 //! It takes the [`RnnTrace`] of a [forward pass](super::forward), and makes two calls to MIOpen. The first computes the
 //! gradients of `x` and of the initial state. The second computes the gradient of the weights, from what the first
@@ -7,13 +6,6 @@
 //!
 //! The names are MIOpen's: `hx` and `cx` are the initial hidden and cell states, `hy` and `cy` are the last ones, and a
 //! leading `d` marks a gradient.
-//!
-//! `submit` makes an MIOpen call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers whose `span`s it is given. `allocate_workspace` asks MIOpen how much scratch memory
-//! the pass needs, and returns that much, zeroed. `routine` keeps a whole method out of any graph capture (it fails
-//! during one), and starts each error with the method's name.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 
 use super::{Hidden, RnnTrace};
 use crate::Result;
@@ -43,6 +35,7 @@ impl<T: Float> RnnTrace<'_, T> {
     pub fn backward(self, dy: &Tensor<T, impl DevicePtr<T>>, dlast: Option<&Hidden<T>>) -> Result<RnnGradients<T>> {
         let Self { rnn, batch, x, weights, .. } = &self;
         let stream = rnn.dnn.stream();
+        // `routine` keeps all these steps out of any graph capture, and starts each error with the method's name.
         stream.routine("RnnTrace::backward", || {
             let dy = dy.expect_shape("dy", batch.y_shape)?;
             let dlast = rnn.state_or_zeros("dlast", dlast, batch.state_shape)?;
@@ -52,6 +45,7 @@ impl<T: Float> RnnTrace<'_, T> {
                 weights: stream.alloc_zeros(rnn.weights_len)?,
                 initial: rnn.zero_state(batch.state_shape)?,
             };
+            // Zeroed scratch memory, of the size that MIOpen asks for.
             let workspace_buffer = rnn.allocate_workspace(batch)?;
 
             let y = self.output.y.operand();
@@ -79,6 +73,7 @@ impl<T: Float> RnnTrace<'_, T> {
             let x_descs = batch.x_descs();
             let y_descs = batch.y_descs();
             let state_desc = batch.state_desc.raw();
+            // `submit` locks the stream, and orders the calls after earlier work on `buffers`.
             // SAFETY: each buffer was checked against `batch`, or sized from it. The second call reads what the first
             // leaves in the workspace.
             rnn.dnn.submit(&buffers, |handle| unsafe {

@@ -1,16 +1,9 @@
-//! A batch of packed sequences, as MIOpen's recurrent passes take it: the rows of all sequences at step 0, then of
-//! those that reach step 1, and so on, with no padding. This is part of `dnn`, the neural-network operations, which
-//! wrap AMD's MIOpen library.
+//! A batch of packed sequences, as MIOpen's recurrent networks take it: the rows of all sequences at step 0, then of
+//! those that reach step 1, and so on, with no padding.
 //!
 //! MIOpen wants `x` and `y` described by an array with one descriptor for each time step, whose rows are the sequences
 //! that reach that step. The forward pass builds a [`PackedBatch`] of these descriptors, and the backward pass uses
 //! that batch again.
-//!
-//! `submit` lends out MIOpen's handle with the stream locked, so that no other thread uses it. Its list of buffers to
-//! order the call after is empty here, since a query of a size touches none.
-//!
-//! `get!` calls a C function, checks its status, and returns what it writes through the argument between the bars.
-//! `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use redroc_sys::miopen::{miopenTensorDescriptor, miopenTensorDescriptor_t};
 
@@ -23,7 +16,7 @@ use crate::hip::{DevicePtr, HipSlice};
 
 /// MIOpen's reserve space, in which training saves intermediate values, has fewer than this many values for each output
 /// of each layer. The number only has to be an upper bound, for every kind of cell: it is used to refuse a batch whose
-/// reserve space could exceed `MAX_COUNT` (`i32::MAX`), and MIOpen itself gives the size to allocate.
+/// reserve space could exceed `MAX_COUNT` elements, and MIOpen itself gives the size to allocate.
 const MAX_RESERVE_PER_OUTPUT: u128 = 13;
 
 /// The shapes of a batch of sequences in one network, and their descriptors.
@@ -55,6 +48,7 @@ impl PackedBatch {
         x.expect_shape("x", x_shape)?;
 
         let reserve_len = MAX_RESERVE_PER_OUTPUT * rows as u128 * directed_layers as u128 * hidden as u128;
+        // `require!` returns an `InvalidArgument` error unless its condition holds.
         require!(
             reserve_len <= MAX_COUNT as u128,
             "the batch is too large: MIOpen counts to {MAX_COUNT} elements of workspace"
@@ -113,8 +107,10 @@ impl<T: Float> Rnn<T> {
     pub(super) fn allocate_workspace(&self, batch: &PackedBatch) -> Result<HipSlice<u8>> {
         let rnn = self.descriptor.raw();
         let x_descs = batch.x_descs();
+        // `submit` lends out the handle with the stream locked. The list is empty, since a query touches no buffers.
         // SAFETY: the array has a descriptor for each step.
         let bytes = self.dnn.submit(&[], |handle| unsafe {
+            // `get!` checks the C function's status, and returns what it writes through the argument between the bars.
             get!(|bytes| miopen::miopenGetRNNWorkspaceSize(handle, rnn, batch.steps(), x_descs.as_ptr(), bytes))
         })?;
         self.dnn.stream().alloc_zeros(bytes)

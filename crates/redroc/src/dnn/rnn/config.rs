@@ -1,11 +1,7 @@
-//! What a recurrent network computes: its kind of cell and its sizes. This is part of `dnn`, the neural-network
-//! operations, which wrap AMD's MIOpen library.
+//! What a recurrent network computes: its kind of cell and its sizes.
 //!
 //! An [`RnnConfig`] is unchecked until [`Rnn::new`](super::Rnn::new) counts its weights, and then has it described
 //! to MIOpen.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `descriptor!` creates an empty MIOpen descriptor
-//! that is destroyed on drop. `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use redroc_sys::miopen::{miopenRNNAlgo_t, miopenRNNBiasMode_t, miopenRNNDescriptor, miopenRNNDirectionMode_t};
 use redroc_sys::miopen::{miopenRNNInputMode_t, miopenRNNMode_t};
@@ -95,6 +91,7 @@ impl RnnConfig {
         let bias_columns = if self.biased { 2 * layers } else { 0 };
 
         let count = (w_columns + r_columns + bias_columns) * hidden * directions * self.cell.gates() as u128;
+        // `require!` returns an `InvalidArgument` error unless its condition holds.
         require!(
             count <= MAX_COUNT as u128,
             "the network is too large: it has {count} weights, and MIOpen counts to {MAX_COUNT}"
@@ -117,6 +114,7 @@ impl RnnConfig {
         let bias =
             if self.biased { miopenRNNBiasMode_t::miopenRNNwithBias } else { miopenRNNBiasMode_t::miopenRNNNoBias };
 
+        // `descriptor!` creates an empty descriptor, and pairs it with the destructor to run on drop.
         let descriptor = descriptor!(miopenCreateRNNDescriptor, miopenDestroyRNNDescriptor)?;
         // SAFETY: the descriptor is live.
         unsafe {

@@ -1,18 +1,10 @@
-//! The forward pass of a recurrent network, for inference and for training. This is part of `dnn`, the neural-network
-//! operations, which wrap AMD's MIOpen library.
+//! The forward pass of a recurrent network, for inference and for training.
 //!
 //! Both kinds of pass check their arguments, allocate the outputs, and make one call to MIOpen. In training, MIOpen
 //! also fills a *reserve space* with intermediate values, which the [`RnnTrace`] keeps for the [backward
 //! pass](super::backward).
 //!
 //! The names are MIOpen's: `hx` and `cx` are the initial hidden and cell states, and `hy` and `cy` are the last ones.
-//!
-//! `submit` makes an MIOpen call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers whose `span`s it is given. `allocate_workspace` asks MIOpen how much scratch memory
-//! the pass needs, and returns that much, zeroed. `routine` keeps a whole method out of any graph capture (it fails
-//! during one), and starts each error with the method's name.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 
 use super::batch::PackedBatch;
 use super::state::CheckedHidden;
@@ -82,6 +74,7 @@ impl<T: Float> Rnn<T> {
         x: &Tensor<T, impl DevicePtr<T>>,
         initial: Option<&Hidden<T>>,
     ) -> Result<RnnOutput<T>> {
+        // `routine` keeps all these steps out of any graph capture, and starts each error with the method's name.
         self.dnn.stream().routine("Rnn::forward", || {
             let training = false;
             let trace = self.run_forward(weights.as_view(), batches, x, initial, training)?;
@@ -122,6 +115,7 @@ impl<T: Float> Rnn<T> {
         let stream = self.dnn.stream();
         let output = RnnOutput { y: Tensor::zeros(stream, batch.y_shape)?, last: self.zero_state(batch.state_shape)? };
         let reserve_buffer = if training { self.allocate_reserve(&batch)? } else { stream.alloc_zeros(0)? };
+        // Zeroed scratch memory, of the size that MIOpen asks for.
         let workspace_buffer = self.allocate_workspace(&batch)?;
 
         let x = x.operand();
@@ -137,6 +131,7 @@ impl<T: Float> Rnn<T> {
         let x_descs = batch.x_descs();
         let y_descs = batch.y_descs();
         let state_desc = batch.state_desc.raw();
+        // `submit` locks the stream, and orders the call after earlier work on `buffers`.
         // SAFETY: each buffer was checked against `batch`, or sized from it.
         self.dnn.submit(&buffers, |handle| unsafe {
             // The two functions have the same arguments, except that the one for training ends with the reserve space.

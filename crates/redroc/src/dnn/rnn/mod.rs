@@ -1,5 +1,4 @@
-//! Recurrent networks (plain, LSTM and GRU), with MIOpen's kernels. This is part of `dnn`, the neural-network
-//! operations, which wrap AMD's MIOpen library.
+//! Recurrent networks of ReLU, tanh, LSTM or GRU cells, with MIOpen's kernels.
 //!
 //! An [`Rnn`] is MIOpen's descriptor of the network that a [`config`] gives. This file also says where each matrix and
 //! bias lies in the one buffer of weights. The passes are in [`forward`] and [`backward`]. Both describe their batch
@@ -7,12 +6,6 @@
 //!
 //! Each gate `g` of a layer has a matrix `W[g]` and a bias `b[g]` for the layer's input, and a matrix `R[g]` and a bias
 //! `d[g]` for the layer's own output at the step before, which has `hidden` features.
-//!
-//! `submit` lends out MIOpen's handle with the stream locked, so that no other thread uses it. Its list of buffers to
-//! order the call after is empty here, since a query of the size of the weights touches none.
-//!
-//! `get!` calls a C function, checks its status, and returns what it writes through the argument between the bars.
-//! `require!` returns an `InvalidArgument` error unless its condition holds.
 
 mod backward;
 mod batch;
@@ -65,8 +58,12 @@ impl<T: Float> Rnn<T> {
 
             // Buffers of weights are checked against our count, so MIOpen's must agree with it.
             let x_row = describe_input_row::<T>(config)?;
+            // `submit` lends out the handle with the stream locked. The list is empty, since a query touches no
+            // buffers.
             // SAFETY: the descriptors are live.
             let weights_bytes: usize = dnn.submit(&[], |handle| unsafe {
+                // `get!` checks the C function's status, and returns what it writes through the argument between the
+                // bars.
                 get!(|bytes| miopen::miopenGetRNNParamsSize(handle, descriptor.raw(), x_row.raw(), bytes, T::TYPE))
             })?;
             length("MIOpen's weights", weights_bytes / size_of::<T>(), weights_len)?;
@@ -121,6 +118,7 @@ impl<T: Float> Rnn<T> {
     pub fn bias(&self, layer: usize, index: usize) -> Result<Range<usize>> {
         named("Rnn::bias", || {
             let (layer_id, bias_id) = self.check_parameter(layer, index)?;
+            // `require!` returns an `InvalidArgument` error unless its condition holds.
             require!(self.config.biased, "the network has no biases");
 
             let rnn = self.descriptor.raw();

@@ -1,10 +1,7 @@
-//! The hidden state that a recurrent network carries from one time step to the next. This is part of `dnn`, the
-//! neural-network operations, which wrap AMD's MIOpen library.
+//! The hidden state that a recurrent network carries from one time step to the next.
 //!
 //! The forward pass takes an initial state, and the backward pass takes the gradient of the last state. Both are
 //! optional, and both become a [`CheckedHidden`].
-//!
-//! `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -72,6 +69,7 @@ impl<T: Float> Rnn<T> {
         let Some(state) = state else { return self.zero_state(shape).map(CheckedHidden::Zeros) };
 
         let is_lstm = self.config.cell == Cell::Lstm;
+        // `require!` returns an `InvalidArgument` error unless its condition holds.
         require!(state.c.is_some() == is_lstm, "`{name}.c` must be given for an LSTM, and for no other cell");
         state.h.expect_shape(&format!("{name}.h"), shape)?;
         if let Some(c) = &state.c {

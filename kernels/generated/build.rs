@@ -1,5 +1,5 @@
-//! This crate tests the GPU compilers with random programs. Its build script writes the Rust programs of the chosen
-//! seeds, and builds them for one GPU of each wave size.
+//! Writes the random Rust programs with which this crate tests the GPU compilers, and builds them for one GPU of each
+//! wave size.
 //!
 //! The build for the GPU runs this script too, and so gets the same programs.
 

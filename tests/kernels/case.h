@@ -1,4 +1,4 @@
-// What every differential kernel is written against, on the host and on the GPU alike.
+// What the kernels of the differential test are written against. The test compiles each for the host and for the GPU.
 //
 // A case is a function of one thread's inputs that records values. The test compares the records.
 

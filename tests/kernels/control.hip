@@ -1,8 +1,8 @@
-// Divergent control flow, calls, and private memory. `case.h` defines CASE and SAME.
+// Differential tests of divergent control flow, calls, and private memory.
 //
-// CASE defines a kernel that runs on both the host and the GPU, with seeded inputs `in` (integers `n`, and floats `d`,
-// `f` and `h` of 64, 32 and 16 bits). SAME records a value that must be equal on both sides. In a UNIFORM_CASE, a
-// block's threads share their inputs. Moduli and other constants are arbitrary.
+// Each CASE (see `case.h`) runs on the host and on the GPU with the seeded inputs `in`, and what SAME records must be
+// equal in both runs. `in.n` holds integers, and `in.d`, `in.f` and `in.h` floats of 64, 32 and 16 bits. Moduli and
+// other constants are arbitrary.
 
 // A Collatz walk, which each lane leaves at its own time, and a switch that falls through.
 CASE(branches) {
@@ -92,6 +92,7 @@ __device__ void arrays_of_all_sizes(const Inputs& in, Recorder& out) {
 }
 
 CASE(arrays) { arrays_of_all_sizes(in, out); }
+// Here a block's threads share their inputs.
 UNIFORM_CASE(arrays_uniform) { arrays_of_all_sizes(in, out); }
 
 CASE(indices) {

@@ -1,8 +1,8 @@
-// The operations that IEEE 754 defines exactly, on inputs that include denormals, infinities and NaN.
-// `case.h` defines CASE and SAME.
+// Differential tests of the operations that IEEE 754 defines exactly, on inputs that include denormals, infinities and
+// NaN.
 //
-// CASE defines a kernel that runs on both the host and the GPU, with seeded inputs `in` (integers `n`, and floats `d`,
-// `f` and `h` of 64, 32 and 16 bits). SAME records a value that must be equal on both sides.
+// Each CASE (see `case.h`) runs on the host and on the GPU with the seeded inputs `in`, and what SAME records must be
+// equal in both runs. `in.n` holds integers, and `in.d`, `in.f` and `in.h` floats of 64, 32 and 16 bits.
 
 // Each step rounds to T, where the host would keep an f16 in more bits.
 template <class T>

@@ -1,7 +1,7 @@
 // Single precision with denormals flushed to zero, as `-fgpu-flush-denormals-to-zero` asks.
 //
-// CASE defines a kernel that runs on both the host and the GPU, with seeded inputs `in` (integers `n`, and floats `d`,
-// `f` and `h` of 64, 32 and 16 bits). SAME records a value that must be equal on both sides.
+// Each CASE (see `case.h`) runs on the host and on the GPU with the seeded inputs `in`, and what SAME records must be
+// equal in both runs. `in.f` holds floats.
 
 CASE(flushed) {
     const float a = in.f[0], b = in.f[1], c = in.f[2];

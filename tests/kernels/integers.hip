@@ -1,10 +1,9 @@
-// Integer arithmetic at every width, per lane and per wave. `case.h` defines CASE, UNIFORM_CASE and SAME.
+// Differential tests of integer arithmetic at every width, per lane and per wave.
 //
 // Many expressions are patterns for which the GPU has a single instruction, such as a shift with an add.
 //
-// CASE defines a kernel that runs on both the host and the GPU, with seeded inputs `in` (integers `n`, and floats `d`,
-// `f` and `h` of 64, 32 and 16 bits). SAME records a value that must be equal on both sides. In a UNIFORM_CASE, a
-// block's threads share their inputs, so the compiler uses scalar instructions.
+// Each CASE (see `case.h`) runs on the host and on the GPU with the seeded inputs `in`, and what SAME records must be
+// equal in both runs. `in.n` holds integers.
 
 // Clamps to the range of T.
 template <class T>
@@ -53,7 +52,7 @@ __device__ void wide_widths(const Inputs& in, Recorder& out) {
     SAME((a & 0xffffff) * (b & 0xffffff) + c), SAME(u64(a & 0xffffff) * (b & 0xffffff));
     SAME(i64(i32(a << 8) >> 8) * (i32(b << 8) >> 8)), SAME(u64(a) * b + in.n[3]), SAME(u64(i64(i32(a)) * i32(b)) + in.n[3]);
     SAME(__builtin_bswap32(a)), SAME(__builtin_bswap16(a));
-    // Without optimisation, LLVM 22 copies only 16 bits of each half.
+    // Without optimisation, LLVM 22 copies only 16 bits of each half. The test defines OPTIMISED, as false at `-O0`.
     if (OPTIMISED) SAME(__builtin_bswap64(in.n[0]));
     SAME(a & 0xff00 | b >> 24 | c << 16), SAME(a >> 16 | b & 0xffff0000), SAME(u32((u64(a) << 32 | b) >> (c & 31)));
     SAME(__builtin_ffs(a)), SAME(__builtin_clrsb(a)), SAME(__builtin_parity(a));
@@ -67,6 +66,7 @@ __device__ void wide_widths(const Inputs& in, Recorder& out) {
 
 CASE(narrow) { narrow_widths(in, out); }
 CASE(wide) { wide_widths(in, out); }
+// In these two, a block's threads share their inputs, so the compiler uses scalar instructions.
 UNIFORM_CASE(narrow_uniform) { narrow_widths(in, out); }
 UNIFORM_CASE(wide_uniform) { wide_widths(in, out); }
 

@@ -1,9 +1,9 @@
-// The device maths library against the host's, within the ulps that the two together may be off.
-// `case.h` defines CASE, SAME and NEAR.
+// Compares the device maths library with the host's, within the units in the last place (ulps) that the two together
+// may be off.
 //
-// CASE defines a kernel that runs on both the host and the GPU, with seeded inputs `in` (integers `n`, and floats `d`,
-// `f` and `h` of 64, 32 and 16 bits). SAME records a value that must be equal on both sides. NEAR allows the number of
-// units in the last place (ulps) that it is given first.
+// Each CASE (see `case.h`) runs on the host and on the GPU with the seeded inputs `in`, and what SAME records must be
+// equal in both runs. NEAR allows the number of ulps that it is given first. `in.n` holds integers, and `in.d`, `in.f`
+// and `in.h` floats of 64, 32 and 16 bits.
 
 // `a` and `b` are any floats, and `unit` is from -1 to 1.
 template <class T>

@@ -1,10 +1,11 @@
-// Shared memory, barriers, atomics, shuffles and ballots. `case.h` defines CASE and SAME.
+// Differential tests of shared memory, barriers, atomics, shuffles and ballots.
 //
-// CASE defines a kernel that runs on both the host and the GPU, with seeded inputs `in` (integers `n`, and floats `d`,
-// `f` and `h` of 64, 32 and 16 bits). SAME records a value that must be equal on both sides. THREAD is the index in a
-// block of THREADS, which is at most 256. `memory` is zeroed global memory that is compared afterwards.
+// Each CASE (see `case.h`) runs on the host and on the GPU with the seeded inputs `in`, and what SAME records must be
+// equal in both runs. `in.n` holds integers, and `in.d`, `in.f` and `in.h` floats of 64, 32 and 16 bits. `memory` is
+// zeroed global memory that is compared afterwards.
 
-// Each thread writes to shared memory, and reads what others wrote.
+// Each thread writes to shared memory, and reads what others wrote. THREAD is the index in a block of THREADS, which is
+// at most 256.
 template <class T>
 __device__ void exchange(T value, const Inputs& in, Recorder& out) {
     __shared__ T values[2 * 256];
@@ -97,7 +98,8 @@ CASE(atomics) {
 extern "C" __device__ u32 __ockl_wfred_add_u32(u32), __ockl_wfred_xor_u32(u32), __ockl_wfscan_add_u32(u32, bool);
 #endif
 
-// RDNA 3 shuffles within 32 lanes, whatever the size of the wave.
+// RDNA 3 shuffles within 32 lanes, whatever the size of the wave. The test defines NATIVE_LANES as the GPU's default
+// wave size.
 constexpr int WIDTH = NATIVE_LANES;
 
 CASE(lanes) {

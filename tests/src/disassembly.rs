@@ -1,7 +1,7 @@
 //! Compares the emulator's instruction decoder, `redroc-isa`, with LLVM's disassembler.
 //!
 //! The two agree on an instruction if they give it the same length and the same text. They spell some things
-//! differently, so both texts are first reduced to [`tokens`]. A *word* of machine code has 32 bits.
+//! differently, so both texts are first reduced to [`tokens`].
 
 use redroc_isa::Isa;
 
@@ -88,8 +88,8 @@ impl Decoders {
         Self { isa, for_text, for_length: Disassembler::new(processor, lanes) }
     }
 
-    /// Compares the first instruction. Gives `Some(Ok(length))`, in words, if the two agree, `Some(Err(texts))` with
-    /// both texts if they differ, and `None` if LLVM rejects the instruction.
+    /// Compares the first instruction. Gives `Some(Ok(length))`, in 32-bit words, if the two agree, `Some(Err(texts))`
+    /// with both texts if they differ, and `None` if LLVM rejects the instruction.
     pub fn compare(&self, words: &[u32]) -> Option<Result<usize, String>> {
         let (length, _) = self.for_length.disassemble(words)?;
         let (_, theirs) = self.for_text.disassemble(words)?;

@@ -7,9 +7,6 @@
 //! `Child::run` starts the test again in a new process, which runs the closure and exits. It gives the parent that
 //! child's output, and gives `None` in a child that was started under another name. `Child::new` keeps the ROCm and the
 //! emulated GPU that `cargo redroc` supplies, and `Child::bare` has neither.
-//!
-//! `hip::LIBRARY.load()` gives the path of the HIP library in use. `assert_refused` returns the error, once it has
-//! found each given text in its message.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each launch is of a kernel written beside it")]
 
@@ -61,6 +58,7 @@ fn over_wrapper(overrides: &str, missing: &str, body: impl FnOnce(&[u8])) {
     let wrapper = wrapper(overrides, missing);
     let code = wrapper.folder().join("add.hsaco");
     fs::write(&code, redroc::rtc::compile(ADD).unwrap().as_bytes()).unwrap();
+    // `load` gives the path of the HIP library in use.
     let child = Child::new("wrapped").env("ROCM_PATH", wrapper.folder()).env("REAL_HIP", hip::LIBRARY.load().unwrap());
     // An empty `REDROC_ALLOCATOR` selects the default, caching allocator. This closure never runs, since the child has
     // exited at the top of this function.
@@ -132,6 +130,7 @@ fn a_launch_is_one_call_and_a_cached_allocation_is_none() {
 fn without_hiprtc_or_one_function_the_rest_still_works() {
     over_wrapper("", "hipMemGetInfo", |code| {
         let context = HipContext::new(0).unwrap();
+        // `assert_refused` returns the error, once it has found each text in its message.
         assert_eq!(assert_refused(redroc::rtc::compile(ADD), &["hiprtc was not found"]).kind(), ErrorKind::Unavailable);
         assert_eq!(
             assert_refused(context.memory_info(), &["no function hipMemGetInfo"]).kind(),

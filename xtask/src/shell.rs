@@ -1,4 +1,4 @@
-//! This is part of `cargo xtask`, the project's development tasks. It runs their commands in the workspace's root.
+//! Runs the commands of the development tasks in the workspace's root.
 
 use std::io::Seek;
 use std::path::Path;

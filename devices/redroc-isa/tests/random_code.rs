@@ -1,12 +1,9 @@
-//! Tests of the AMD GPU interpreter on random machine code. Whatever the code, the interpreter neither panics nor
-//! touches memory outside its regions.
+//! Runs the AMD GPU interpreter on random machine code for each of its instruction sets. Whatever the code, it neither
+//! panics nor touches memory outside its *regions*, the ranges that its `Host` lets a kernel use.
 //!
 //! The cases are seeded, and a failure shrinks to simpler words. The number of cases in each test is arbitrary. Each
 //! test also counts what its cases have reached, so that a change to the generators cannot quietly leave it testing
 //! nothing.
-//!
-//! The interpreter emulates AMD GPUs. A *region* is a range of memory that its `Host` lets a kernel use, and a *word*
-//! of code has 32 bits. `Isa::ALL` lists each instruction set: CDNA 2 and 3, and RDNA 3.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
@@ -88,7 +85,7 @@ fn random_instructions_run_or_fault_cleanly() {
 /// A short kernel, and how it is started.
 #[derive(Debug)]
 struct Launch {
-    /// The words of each instruction. `s_endpgm` follows the last.
+    /// The 32-bit words of each instruction. `s_endpgm` follows the last.
     instructions: Vec<Vec<u32>>,
     /// The descriptor's `COMPUTE_PGM_RSRC1`, which has the floating-point mode and the number of registers.
     resources: u32,

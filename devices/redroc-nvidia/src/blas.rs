@@ -1,12 +1,9 @@
-//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides rocBLAS's
-//! handle and matrix products (GEMM), over cuBLAS.
+//! Implements rocBLAS's handle and matrix products (GEMM) over cuBLAS, so that programs written for AMD's library run
+//! on NVIDIA GPUs.
 //!
 //! A rocBLAS handle is a cuBLAS handle, and both libraries take column-major matrices with the same arguments. Only
 //! their enums and statuses are numbered differently. The bodies here fail with cuBLAS's statuses, which
 //! [`to_rocblas_status`] translates on the way out.
-//!
-//! `call!(CUBLAS.name(…))` calls that function of NVIDIA's library, which loads on first use, and gives a `Result`.
-//! `export!` exports each function to C, and `to_rocblas_status` turns the `Result` of its body into its status.
 
 use std::ffi::{c_int, c_void};
 
@@ -80,6 +77,8 @@ fn cublas_compute_type(datatype: rocblas_datatype) -> Result<c_int> {
     }
 }
 
+// `export!` exports each function to C, with the status that `to_rocblas_status` makes of its body's `Result`. `call!`
+// calls a function of cuBLAS, which loads on first use, and gives such a `Result`.
 export! {
     rocblas, rocblas_status, to_rocblas_status;
 

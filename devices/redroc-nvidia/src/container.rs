@@ -1,9 +1,9 @@
-//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file wraps NVIDIA's
-//! machine code in the shape of an AMD code object, whose metadata note lets a host check launches without knowing
-//! which kind of GPU it has.
+//! Wraps NVIDIA's machine code in the shape of an AMD code object, whose metadata note lets a host check launches
+//! without knowing which kind of GPU it has.
 //!
-//! The container is an ELF file with two sections: the note, which lists each kernel's parameters in MessagePack
-//! under AMD's keys, and the *cubin* that NVRTC made. Compiling calls [`wrap`], and loading [`unwrap_cubin`].
+//! The container is an ELF file with two sections: the note, which lists each kernel's parameters in MessagePack under
+//! AMD's keys, and the *cubin*, the machine code from NVIDIA's run-time compiler. Compiling calls [`wrap`], and loading
+//! [`unwrap_cubin`].
 
 use std::ffi::c_void;
 

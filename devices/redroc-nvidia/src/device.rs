@@ -1,12 +1,8 @@
-//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides HIP's
-//! functions that count, describe and select GPUs, by calling CUDA's driver.
+//! Counts, describes and selects NVIDIA GPUs through HIP's functions, by calling CUDA's driver.
 //!
 //! In HIP a thread has a current *device*, and in CUDA's driver a current *context*. Each device here stands for its
 //! primary context, which is retained on first use and never released. Every HIP function that needs a context
 //! calls [`ensure_current`] first.
-//!
-//! `call!(CUDA.name(…))` calls that function of NVIDIA's library, which loads on first use, and gives a `Result`.
-//! `export!` exports each function to C, and `hip_status` turns the `Result` of its body into its status.
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint};
@@ -45,7 +41,7 @@ const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
 const COMPUTE_CAPABILITY_MINOR: c_int = 76;
 
 /// Each device's primary context, once it has been asked for. The outer `Result` is that of starting the driver, and
-/// the inner one that of retaining the context, whose handle is the `usize`.
+/// the inner one that of retaining the context, whose handle is the `usize`. The first `call!` loads the driver.
 static CONTEXTS: LazyLock<Result<Vec<OnceLock<Result<usize>>>>> = LazyLock::new(|| {
     let mut count: c_int = 0;
     // SAFETY: these take flags, and a place for the count.
@@ -143,6 +139,7 @@ fn properties(device: c_int) -> Result<hipDeviceProp_tR0600> {
     Ok(properties)
 }
 
+// `export!` exports each function to C, with the status that `hip_status` makes of its body's `Result`.
 export! {
     hip, hipError_t, hip_status;
 

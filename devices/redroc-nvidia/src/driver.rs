@@ -1,8 +1,8 @@
-//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file loads NVIDIA's
-//! libraries, calls into them, and exports HIP's functions.
+//! Loads NVIDIA's libraries, and has the macros with which the other modules call them and export HIP's functions over
+//! them.
 //!
-//! HIP's handles are the driver's own, and its status codes, flags and most enums have the driver's
-//! values, so most functions only pass their arguments on.
+//! HIP's handles are those of CUDA's driver, and its status codes, flags and most enums have the driver's values, so
+//! most functions only pass their arguments on.
 //!
 //! Nothing of NVIDIA's is needed to build. Each library is a static here that loads on first use, and
 //! `call!(CUDA.cuInit(0u32))` looks a function up in one. The exporting macros build on each other:

@@ -1,5 +1,4 @@
-//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides HIP's
-//! functions for allocation, copies and fills.
+//! HIP's allocations, copies and fills on NVIDIA GPUs.
 //!
 //! The functions in `forward!` pass their arguments to the function of CUDA's driver after the arrow. The copies drop
 //! HIP's `hipMemcpyKind`: host and device share one address space, so the driver works out the direction itself.
@@ -37,9 +36,8 @@ forward! {
     hipFreeAsync(pointer: Pointer, stream: hipStream_t) => cuMemFreeAsync;
 }
 
-// `hip_functions!` exports each function to C. It gives the thread a current device first, and turns the `Result` of
-// the body into HIP's status. `call!(CUDA.name(…))` calls that function of NVIDIA's library, which loads on first use,
-// and gives a `Result`.
+// Each of these is exported to C, and gives the thread a current device first. `call!` calls CUDA's driver, and its
+// `Result` becomes HIP's status.
 hip_functions! {
     fn hipMemset(dst: Pointer, value: c_int, bytes: usize) {
         // As C's `memset` does, this takes an `int` and writes its low byte.

@@ -1,9 +1,8 @@
-//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides HIP's
-//! functions that load modules and launch their kernels.
+//! Loads modules and launches their kernels on NVIDIA GPUs, behind HIP's functions.
 //!
-//! HIP's module and function handles are the driver's own, so the functions in `forward!` pass their arguments to the
-//! driver function after the arrow. Loading first takes NVIDIA's machine code out of the [`container`] that compiling
-//! made.
+//! HIP's module and function handles are those of CUDA's driver, so the functions in `forward!` pass their arguments to
+//! the driver function after the arrow. Loading first takes NVIDIA's machine code out of the [`container`] that
+//! compiling made.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
@@ -28,9 +27,8 @@ forward! {
     ) => cuLaunchKernel;
 }
 
-// `hip_functions!` exports each function to C. It gives the thread a current device first, and turns the `Result` of
-// the body into HIP's status. `call!(CUDA.name(…))` calls that function of NVIDIA's library, which loads on first use,
-// and gives a `Result`.
+// Each of these is exported to C, and gives the thread a current device first. `call!` calls CUDA's driver, and its
+// `Result` becomes HIP's status.
 hip_functions! {
     fn hipModuleLoadData(module: *mut hipModule_t, image: *const c_void) {
         let cubin = container::unwrap_cubin(image).ok_or(hipError_t::hipErrorInvalidImage.0)?;

@@ -1,5 +1,4 @@
-//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file reads kernels'
-//! parameters from PTX, NVIDIA's assembly language, so that launches can be checked against them.
+//! Reads kernels' parameters from PTX, NVIDIA's assembly language, so that launches can be checked against them.
 //!
 //! Only each kernel's heading is read:
 //!
@@ -111,8 +110,8 @@ mod tests {
 
     #[test]
     fn damaged_text_is_refused_or_read() {
-        // The whole text must be read. Of 5000 randomly damaged copies (an arbitrary number), some must be refused, and
-        // none may cause a panic.
+        // The whole text must be read. Of 5000 randomly damaged copies (an arbitrary number), over one in 20 must be
+        // refused, and none may cause a panic.
         redroc_tests::survives_damage(PTX.as_bytes(), 5000, |bytes| {
             kernels(&String::from_utf8_lossy(bytes), true).is_some()
         });

@@ -1,5 +1,5 @@
-//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides rocRAND's
-//! pseudo-random generators, over cuRAND. The values are cuRAND's, and not rocRAND's.
+//! Implements rocRAND's pseudo-random generators on NVIDIA GPUs, over cuRAND. The values are cuRAND's, and not
+//! rocRAND's.
 //!
 //! rocRAND fills any range. cuRAND needs an aligned address, and makes normal values only in *groups* of two. So
 //! [`Generator::fill`] has cuRAND write the middle of a range directly, and makes the two ends in scratch memory,
@@ -8,9 +8,6 @@
 //! ```text
 //! | head: up to the first aligned address | middle: whole groups | tail: part of a group |
 //! ```
-//!
-//! `call!(CURAND.name(…))` calls that function of NVIDIA's library, which loads on first use, and gives a `Result`.
-//! `export!` exports each function to C, and `to_rocrand_status` turns the `Result` of its body into its status.
 
 use std::ffi::{c_int, c_uint, c_ulonglong};
 
@@ -143,6 +140,8 @@ impl Drop for Generator {
     }
 }
 
+// `export!` exports each function to C, with the status that `to_rocrand_status` makes of its body's `Result`. `call!`
+// calls a function of the named library, which loads on first use, and gives such a `Result`.
 export! {
     rocrand, rocrand_status, to_rocrand_status;
 

@@ -1,5 +1,5 @@
-//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file asks the compiler
-//! which of a kernel's parameters are pointers, which its assembly (PTX) mostly does not say.
+//! Asks NVIDIA's compiler, NVRTC, which of a kernel's parameters are pointers. Launches are checked against the answer,
+//! which the compiler's assembly (PTX) mostly does not give.
 //!
 //! NVRTC returns the mangled symbol of any *name expression* that it is given, such as `sum<float>`. So for a kernel's
 //! expression, a second one names a variable whose type holds the answer as `bool` template arguments (see

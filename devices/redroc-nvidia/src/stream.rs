@@ -1,5 +1,4 @@
-//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides HIP's
-//! functions for streams, events and graphs.
+//! Maps HIP's streams, events and graphs onto NVIDIA's.
 //!
 //! HIP's handles and flags for all three are those of CUDA's driver, so the functions in `forward!` pass their
 //! arguments to the driver function after the arrow.
@@ -36,9 +35,8 @@ forward! {
     hipGraphExecDestroy(graph: hipGraphExec_t) => cuGraphExecDestroy;
 }
 
-// `hip_functions!` exports each function to C. It gives the thread a current device first, and turns the `Result` of
-// the body into HIP's status. `call!(CUDA.name(…))` calls that function of NVIDIA's library, which loads on first use,
-// and gives a `Result`.
+// Each of these is exported to C, and gives the thread a current device first. `call!` calls CUDA's driver, and its
+// `Result` becomes HIP's status.
 hip_functions! {
     fn hipGraphInstantiate(
         result: *mut hipGraphExec_t, graph: hipGraph_t,

@@ -1,24 +1,21 @@
 //! The kernels of the `rust_*` examples, and of the benchmark against HIP C++.
 //!
 //! `build.rs` compiles them for the GPU. On the host, each `#[kernel]` is a function that launches it.
-//!
-//! An `Output` is a buffer that is divided among the threads, so that each iterates over its own elements alone.
-//! `instances` lists the types that a generic kernel is compiled for. A *wave* is the 32 or 64 threads that run in
-//! step.
 
 #![no_std]
 
 use redroc_device::prelude::*;
 
-/// Adds `a` times `x` to `y`.
+/// Adds `a` times `x` to `y`. `instances` lists the types that the kernel is compiled for.
 #[kernel(instances(<f32>, <f64>))]
 pub fn axpy<T: Float>(a: T, x: &[T], mut y: Output<T>) {
+    // An `Output` is divided among the threads, so each iterates over its own elements alone.
     for (y, &x) in y.zip_mut(x) {
         *y = a.mul_add(x, *y);
     }
 }
 
-/// Adds up the values of a full wave. Only the first lane gets the whole sum.
+/// Adds up the values of a full wave, the 32 or 64 threads that run in step. Only the first lane gets the whole sum.
 fn wave_sum(mut value: f32) -> f32 {
     let mut distance = wave::size() / 2;
     while distance > 0 {

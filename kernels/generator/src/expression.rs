@@ -1,4 +1,4 @@
-//! This is part of the generator of random programs that test the GPU compilers. This file provides random expressions.
+//! Draws the expressions of the random programs that test the GPU compilers.
 //!
 //! An expression is a tree, in which each node is a piece of source with holes for its operands. The inner nodes come
 //! from [`forms`], and the leaves are variables, inputs and literals.

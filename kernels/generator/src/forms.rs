@@ -1,9 +1,9 @@
-//! This is part of the generator of random programs that test the GPU compilers. This file provides the operations that
-//! programs use, as patterns of source which `expression` and `statement` fill in.
+//! The operations that the random test programs use, as patterns of Rust and C++ source which `expression` and
+//! `statement` fill in.
 //!
-//! Each is defined for all operands, and floats use only exactly rounded operations, so a program has one right result.
-//! The programs are random, and test the compilers: each runs on the host and on the GPU, which must agree. The C++
-//! helpers, such as `quotient` and `smaller`, are in `support.h`.
+//! A program tests the compilers by running on the host and on the GPU, which must agree. So each operation is defined
+//! for all operands, and floats use only exactly rounded ones. The C++ helpers, such as `quotient` and `smaller`, are
+//! in `support.h`.
 //!
 //! | In a pattern | Stands for |
 //! | --- | --- |
@@ -22,7 +22,8 @@ const SUBTRACT: Form = ["@t.wrapping_sub(@t)", "$T($U(@t) - $U(@t))"];
 const MULTIPLY: Form = ["@t.wrapping_mul(@t)", "$T($U(@t) * $U(@t))"];
 const XOR: Form = ["(@t ^ @t)", "$T(@t ^ @t)"];
 
-/// What a variation may do to an integer, with a literal as the second operand.
+/// What a variation (a slightly changed copy of an earlier expression) may do to an integer, with a literal as the
+/// second operand.
 pub const STEPS: &[Form] = &[ADD, SUBTRACT, MULTIPLY, XOR];
 
 /// The common operations on integers.

@@ -1,5 +1,4 @@
-//! This is part of the generator of random programs that test the GPU compilers. This file provides array indices that
-//! are in bounds by construction.
+//! Draws array indices that are in bounds by construction, for the random programs that test the GPU compilers.
 //!
 //! A mask around every index would hide the arithmetic from the passes that work on addresses. So an index is a
 //! constant and a few terms, `40 + 2 * (a & 7) - b`, in which each term has a known range. Terms are drawn while

@@ -1,13 +1,10 @@
-//! This is part of the generator of random programs that test the GPU compilers. This file provides random statements,
-//! which make up a program's body.
+//! Writes the body of a random program for testing the GPU compilers, one statement at a time.
 //!
-//! Each method appends lines to the program's text, and records what they declare in its scope.
-//! Each block ends by mixing the variables and arrays that it declared into the checksum, so little is dead code.
+//! Each method appends lines to the program's text, and records what they declare in its scope. Each block ends by
+//! mixing the variables and arrays that it declared into the checksum `sum`, so little is dead code. Tests compare that
+//! checksum between the host and the GPU.
 //!
-//! The checksum is the program's variable `sum`, which tests compare between the host and the GPU. `language.pick`
-//! takes the Rust text and then the C++ text. The *palette* is the few scalar types that one program uses. The number
-//! given to `expression`, `element` and `load` is the depth of the expression's tree, and 0 gives a plain variable. The
-//! chances, counts and depths here are arbitrary: they shape the programs, which are valid with any of them.
+//! The chances, counts and depths here are arbitrary: they shape the programs, which are valid with any of them.
 
 use rand::Rng;
 
@@ -16,15 +13,18 @@ use crate::{ARRAY_LEN, Array, Generator, Language, Variable, forms};
 
 /// How deeply branches and loops may nest.
 const MAX_NESTING: usize = 2;
-/// The levels of operations in a statement's expression.
+/// The levels of operations in a statement's expression. The number given to `expression`, `element` and `load` is such
+/// a depth, and 0 gives a lone variable.
 const DEPTH: u32 = 2;
 
 impl Generator {
     /// Writes the whole function, without its braces.
     pub fn body(mut self) -> String {
         self.scope.arrays.push(Array { name: "out".into(), element: Type::U64, len: ARRAY_LEN });
+        // `pick` takes the Rust text, and then the C++ text.
         self.line(self.language.pick("let mut sum: u64 = 0;", "u64 sum = 0;"));
 
+        // One variable for each of the few scalar types that this program uses.
         for ty in self.palette.clone() {
             let input = self.input(ty);
             self.declare(ty, &input.to_string());

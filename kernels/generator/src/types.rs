@@ -1,5 +1,5 @@
-//! This is part of the generator of random programs that test the GPU compilers. This file provides the scalar types,
-//! with their literals and conversions. `support.h` gives C++ the names that they have in Rust.
+//! The scalar types of the random test programs, with their literals and conversions in Rust and in C++. `support.h`
+//! gives C++ the names that they have in Rust.
 
 use std::fmt;
 
@@ -53,7 +53,8 @@ impl Type {
         }
     }
 
-    /// The source of a `u64` that depends on every bit of the variable `name`, for the checksum. All NaNs give one value.
+    /// The source of a `u64` that depends on every bit of the variable `name`, for the checksum. All NaNs give one
+    /// value.
     pub fn digest(self, name: &str, language: Language) -> String {
         match self {
             Float(_) => format!("digest_{self}({name})"),

@@ -1,5 +1,4 @@
-//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file provides the
-//! folders that builds share, under [`redroc_common::cache_dir`]:
+//! Keeps the folders that builds of Rust kernels share, under [`redroc_common::cache_dir`]:
 //!
 //! ```text
 //! kernels/RELEASE-DIGEST/    for one toolchain and one set of compiler flags

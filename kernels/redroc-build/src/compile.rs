@@ -1,5 +1,4 @@
-//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file compiles
-//! `core` and the user's crate for the GPU, into one module of unoptimised LLVM bitcode.
+//! Compiles `core` and the user's kernel crate for AMD GPUs, into one module of unoptimised LLVM bitcode.
 //!
 //! Rust ships no standard library for AMD GPUs, so [`sysroot`] builds `core` from source, once for each toolchain.
 //! [`this_crate`] then starts a second cargo, the *inner* one, on the crate whose build script is running. Fat

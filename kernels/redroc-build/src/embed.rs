@@ -1,5 +1,4 @@
-//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file generates
-//! the Rust file that embeds the compiled kernels in the host's crate.
+//! Generates the Rust file through which the host's build of a kernel crate embeds its compiled GPU code.
 //!
 //! The expansion of each `#[kernel]` includes that file, and calls the macro `code!("SYMBOL")` that it defines, to get
 //! a reference to the crate's code objects. `code!` in turn expands to one form of `redroc_device::__code!`:

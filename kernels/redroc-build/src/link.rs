@@ -1,11 +1,11 @@
-//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file turns the
-//! rewritten bitcode into a code object for each target GPU.
+//! Turns a kernel crate's LLVM bitcode, as `rewrite` leaves it, into a code object for each target GPU.
 //!
 //! rust-lld does the work. Its link-time optimisation runs LLVM's optimiser and code generator for one processor, and
-//! writes an `.hsaco` file beside the bitcode. With the LLVM release whose structurizer miscompiles, each target takes
-//! two runs of the linker, and [`structurizer`] edits the module between them.
+//! writes an `.hsaco` file beside the bitcode.
 //!
-//! The structurizer is LLVM's pass that reshapes control flow for a wave, whose lanes may take different branches.
+//! The structurizer is LLVM's pass that reshapes control flow for a wave, whose lanes may take different branches. With
+//! the LLVM release in which it miscompiles, each target takes two runs of the linker, and [`structurizer`] edits the
+//! module between them.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

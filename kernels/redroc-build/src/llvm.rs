@@ -1,5 +1,4 @@
-//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file provides raw
-//! bindings to the functions of LLVM's C interface that `rewrite` needs.
+//! Raw bindings to the functions of LLVM's C interface with which `rewrite` edits a kernel crate's bitcode.
 //!
 //! They are loaded from rustc's own shared library when the build script runs. So no LLVM is needed to build this
 //! crate, and the LLVM that reads the bitcode is the one that wrote it.

@@ -1,5 +1,5 @@
-//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file turns
-//! rustc's bitcode into a module that is right on a GPU, and optimises it for no GPU in particular.
+//! Turns rustc's bitcode for a kernel crate into a module that is right on an AMD GPU, and optimises it for no GPU in
+//! particular.
 //!
 //! Stable Rust cannot declare a GPU entry point, shared memory (LDS) or a convergent call, nor reach LLVM's intrinsics.
 //! So `#[kernel]` and `redroc-device` leave markers with agreed names in the bitcode, and [`run`] acts on them:
@@ -11,7 +11,7 @@
 //! | A call of `redroc_shared` | The address of a variable in shared memory |
 //! | Any other undefined `redroc_…` function | Its definition in the `ir` folder |
 //!
-//! The build script ends soon after, so LLVM's objects are not freed.
+//! This runs in a build script, which ends soon after, so LLVM's objects are not freed.
 
 mod module;
 pub mod structurizer;

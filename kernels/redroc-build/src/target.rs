@@ -1,5 +1,4 @@
-//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file chooses the
-//! GPU architectures to build for.
+//! Chooses the AMD GPU architectures that a crate's kernels are built for.
 //!
 //! [`ArchName`] parses the names. It accepts any well-formed one, so this module adds the checks that the linker
 //! needs: the processor must be AMD's, and each feature one that LLVM has.
@@ -43,6 +42,7 @@ mod tests {
     #[test]
     fn hip_arch_replaces_the_defaults() {
         let names = |hip_arch| Vec::from_iter(list(hip_arch, &["gfx1030"]).unwrap().iter().map(ToString::to_string));
+        // Commas, semicolons and blanks all separate names, so a blank alone lists none. Case is ignored.
         assert_eq!(names(" "), ["gfx1030"]);
         assert_eq!(names("GFX90a:xnack-; gfx11-generic,gfx11-generic"), ["gfx11-generic", "gfx90a:xnack-"]);
     }

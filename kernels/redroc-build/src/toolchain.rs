@@ -1,5 +1,5 @@
-//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file finds the
-//! parts of the Rust toolchain that a GPU build uses: rustc, the source of `core`, the linker and LLVM.
+//! Finds the parts of the Rust toolchain that compiling kernels for a GPU takes: rustc, the source of `core`, the
+//! linker and LLVM.
 //!
 //! All of them come from the toolchain that builds the host's crate, so each reads the bitcode that the others write.
 

@@ -1,5 +1,4 @@
-//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides the types of an
-//! argument block's fields.
+//! The types in which a Rust kernel's arguments travel from the host to the GPU.
 //!
 //! For each kernel, `#[kernel]` generates a `#[repr(C)]` struct, the *argument block*: a [`Header`], and
 //! then one field for each parameter. The launcher builds the block on the host, with the `new`

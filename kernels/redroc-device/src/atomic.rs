@@ -1,8 +1,7 @@
-//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides numbers that any
-//! thread may change.
+//! Atomic numbers, which any thread of a kernel may change.
 //!
-//! [`Atomic`] is only the safe wrapper. Each operation is a method of the sealed half of [`Number`],
-//! which calls the intrinsic for its type.
+//! [`Atomic`] is only the safe wrapper. Each operation is a method of the sealed supertrait of [`Number`], which calls
+//! the intrinsic for its type.
 
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
@@ -39,8 +38,8 @@ impl<T: Number> Atomic<T> {
     ///
     /// # Safety
     ///
-    /// The pointer must be aligned, and valid in a buffer or in shared memory for `'a`. No plain
-    /// access may race with the atomic ones.
+    /// The pointer must be aligned, and valid in a buffer or in shared memory for `'a`. No non-atomic access may race
+    /// with the atomic ones.
     #[inline(always)]
     pub unsafe fn from_ptr<'a>(pointer: *mut T) -> &'a Self {
         // SAFETY: the caller's promise.

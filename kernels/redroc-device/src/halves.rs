@@ -1,5 +1,4 @@
-//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides fast conversions
-//! between `f32` and the 16-bit floats.
+//! Fast conversions between `f32` and the 16-bit floats, for use in kernels.
 //!
 //! On the GPU, `f16` converts with one instruction, which `redroc-build` supplies. A `bf16` is the high
 //! half of an `f32`, so widening one is a shift.

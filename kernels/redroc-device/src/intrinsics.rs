@@ -1,5 +1,4 @@
-//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file declares the GPU operations
-//! that stable Rust cannot express.
+//! Declares the GPU operations that kernels need and stable Rust cannot express.
 //!
 //! On the GPU, each is an undefined external function. `redroc-build` links in its definition, which is
 //! LLVM assembly in that crate's `ir` folder. On the host, each is a function that panics, so that

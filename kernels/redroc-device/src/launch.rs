@@ -1,5 +1,4 @@
-//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides the host's half of
-//! a launch. Only the launchers that `#[kernel]` generates call it.
+//! The host's half of launching a Rust kernel. Only the launchers that `#[kernel]` generates call it.
 //!
 //! A launcher starts a [`Launch`], and builds each field of the kernel's argument block (see
 //! `arguments.rs`) with that field's `new`, which also registers any buffer with the launch. Then

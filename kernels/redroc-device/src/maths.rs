@@ -1,5 +1,4 @@
-//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides the floating-point
-//! functions that `core` lacks.
+//! Gives kernels the floating-point functions that `core` lacks.
 //!
 //! LLVM's intrinsics are used only where they are right on AMD's GPUs. LLVM's f64 `exp` and `log` are wrong on those
 //! GPUs, and its f32 `sin` is the hardware's rough one. Every other function comes from the `libm` crate, as do all of

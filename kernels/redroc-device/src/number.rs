@@ -1,9 +1,8 @@
-//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides the number types
-//! that atomics and reductions work on.
+//! The number types that a kernel's atomics and reductions work on.
 //!
-//! The public traits are bounds for generic kernels. Their sealed halves map each operation to the
-//! intrinsic for the type, and [`Atomic`](crate::Atomic) wraps those. An operation that only moves bits
-//! uses the unsigned intrinsic of the same width, through `cast`.
+//! The public traits are bounds for generic kernels. Their sealed supertraits map each operation to the intrinsic for
+//! the type, and [`Atomic`](crate::Atomic) wraps those. An operation that only moves bits uses the unsigned intrinsic
+//! of the same width, through `cast`.
 
 use core::ops::{Add, AddAssign, Div, Mul, MulAssign, Sub, SubAssign};
 

@@ -1,5 +1,4 @@
-//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides buffers that are
-//! divided among the threads, so that each may write its part freely.
+//! Buffers that are divided among a kernel's threads, so that each may write its part freely.
 //!
 //! All threads of a kernel get the same arguments, so a `&mut [T]` would alias. These types hand each
 //! thread only the elements of its own grid-stride loop. That is sound as long as the launch has

@@ -1,5 +1,4 @@
-//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides memory that the
-//! threads of a block share, which AMD calls the local data share (LDS).
+//! Arrays in the memory that the threads of a block share, which AMD calls the local data share (LDS).
 //!
 //! Stable Rust cannot put a variable in that address space. So [`shared!`](crate::shared!) expands to a
 //! call of the marker `redroc_shared`, which `redroc-build` replaces with the address of a new variable.
@@ -88,7 +87,7 @@ impl<T: Pod> Shared<T> {
         self.len() == 0
     }
 
-    /// A pointer to the first element, for plain accesses, which the compiler can merge into wider ones.
+    /// A pointer to the first element, for non-atomic accesses, which the compiler can merge into wider ones.
     ///
     /// A read must be of a written element, and a barrier must lie between a write and another thread's access.
     #[inline(always)]

@@ -1,9 +1,8 @@
-//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides the types that a
-//! kernel can take by value, and the digests of their layouts.
+//! The types that a kernel can take by value, and the digests of their layouts.
 //!
-//! A kernel crate is compiled once for the host and once for the GPU, and a `cfg` could make a type
-//! differ between the two. So each side computes a digest of every parameter's layout at compile time,
-//! and the launcher refuses a kernel whose digests differ.
+//! A kernel crate is compiled once for the host and once for the GPU, and a `cfg` could make a type differ between the
+//! two. So each build computes a digest of every parameter's layout at compile time, and the launcher refuses a kernel
+//! whose digests differ.
 
 /// Plain data, which means on the GPU what it means on the host: numbers, `bool`, `char`, arrays of
 /// them, and types that derive it. Unlike [`Pod`](crate::Pod), it may have padding.
@@ -19,7 +18,7 @@
 ///
 /// # Safety
 ///
-/// The type must hold no address, and be laid out alike on both sides. The derive checks that.
+/// The type must hold no address, and be laid out alike on the host and the GPU. The derive checks that.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel",
     label = "not plain data",

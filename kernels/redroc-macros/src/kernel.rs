@@ -1,4 +1,4 @@
-//! This is part of the procedural macros for writing GPU kernels in Rust. This file expands `#[kernel]`.
+//! Expands `#[kernel]`, which turns a Rust function into a GPU kernel and a host function that launches it.
 //!
 //! A kernel crate is compiled for the host and for the GPU, and both builds see the same expansion:
 //!

@@ -1,5 +1,4 @@
-//! This is part of the procedural macros for writing GPU kernels in Rust. This file parses the options of
-//! `#[kernel(instances(<f32>, <f64>), max_threads = 256)]`. Both may be left out.
+//! Parses the options of `#[kernel(instances(<f32>, <f64>), max_threads = 256)]`. Both may be left out.
 
 use syn::parse::{Parse, ParseStream};
 use syn::{AngleBracketedGenericArguments, Error, Ident, LitInt, Result, Token};

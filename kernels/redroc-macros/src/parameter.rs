@@ -1,6 +1,5 @@
-//! This is part of the procedural macros for writing GPU kernels in Rust. This file works out how each of a kernel's
-//! parameters looks in the launcher and in the argument block, which is the struct that carries the arguments to the
-//! GPU.
+//! Works out the two forms that `#[kernel]` gives each of a kernel's parameters: one in the *launcher*, the function
+//! that the host calls, and one in the *argument block*, the struct that carries the arguments to the GPU.
 //!
 //! A macro cannot resolve types, so a parameter's kind is guessed from how its type is spelt. Soundness
 //! does not rest on the guess: each kind of field gives the kernel's body one particular type, so a wrong

@@ -1,4 +1,4 @@
-//! This is part of the procedural macros for writing GPU kernels in Rust. This file expands `#[derive(Value)]`.
+//! Expands `#[derive(Value)]`, which lets a user's type be passed to a GPU kernel by value.
 //!
 //! `Value` is an `unsafe` trait, whose types must hold no address and have one layout on the host and
 //! the GPU. The derive requires a `#[repr]` that fixes the layout, and that every field is a `Value`. It

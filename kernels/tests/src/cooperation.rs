@@ -1,14 +1,10 @@
-//! This is part of the tests of GPU kernels that are written in Rust. This file has kernels whose threads work
-//! together: shuffles, votes, reductions, shared memory and atomics.
-//!
-//! `tests/kernels/cooperation.rs` launches them. An `Output` gives each thread only its own elements, and `first_mut`
-//! is the one at the thread's global index. A *wave* is the 32 or 64 threads, its *lanes*, that run in step.
-//! `thread::rank` is a thread's number in its block, and `grid::stride(n)` is its share of `0..n`.
+//! Kernels for tests, whose threads work together: shuffles, votes, reductions, shared memory and atomics.
+//! `tests/kernels/cooperation.rs` launches them.
 
 use redroc_device::prelude::*;
 
-/// Each thread records the result of every kind of shuffle and vote. Its value has its index in both 32-bit halves, so
-/// a shuffle that moves only one half shows.
+/// Each thread records the result of every kind of shuffle and vote in its wave, the 32 or 64 threads (lanes) that run
+/// in step. Its value has its index in both 32-bit halves, so a shuffle that moves only one half shows.
 #[kernel]
 pub fn shuffles(mut out: Output<[u64; 8]>) {
     let lane = wave::lane();
@@ -25,6 +21,7 @@ pub fn shuffles(mut out: Output<[u64; 8]>) {
         u64::from(wave::any(lane == 40)) + 2 * u64::from(wave::all(lane < 40)),
         wave::size() as u64,
     ];
+    // An `Output` gives each thread only its own elements, of which the first is at the thread's global index.
     *out.first_mut().unwrap() = values;
 }
 
@@ -39,6 +36,7 @@ pub fn least_odd(x: &[u32], mut out: Output<u32>) {
 /// Each thread stores the sum and the minimum of its whole block's values.
 #[kernel]
 pub fn of_block(x: &[f64], out: &[Atomic<f64>]) {
+    // The thread's number in its block.
     let i = thread::rank();
     let own = x[thread::rank()];
     out[2 * i].store(block::sum(own));
@@ -65,6 +63,7 @@ pub fn reverse_thrice(mut out: Output<u64>) {
 /// `out[4]` into the sum in `out[5]`, so `out[4] + out[5]` equals `out[0]`.
 #[kernel(instances(<u32>, <i32>, <u64>, <i64>, <f32>, <f64>))]
 pub fn tally<T: Number>(x: &[T], out: &[Atomic<T>]) {
+    // `grid::stride(n)` is this thread's share of `0..n`.
     for value in grid::stride(x.len()).map(|i| x[i]) {
         out[0].fetch_add(value);
         out[1].fetch_min(value);

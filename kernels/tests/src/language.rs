@@ -1,8 +1,5 @@
-//! This is part of the tests of GPU kernels that are written in Rust. This file has kernels that exercise what
-//! `#[kernel]` accepts: outputs, indices, generics, user types and other crates.
-//!
-//! `tests/kernels/language.rs` launches them. An `Output` is divided among the threads: of `n` threads, thread `i`
-//! iterates over elements `i`, `i + n` and so on. `instances` lists what a generic kernel is compiled for.
+//! Kernels that exercise what `#[kernel]` accepts: outputs, indices, generics, user types and other crates.
+//! `tests/kernels/language.rs` launches them.
 
 use num_complex::Complex;
 use redroc_device::prelude::*;
@@ -10,6 +7,7 @@ use redroc_device::prelude::*;
 /// Counts the visits to each element, and records its index.
 #[kernel]
 pub fn visit(mut out: Output<[u32; 2]>) {
+    // An `Output` is divided among the threads: of `n` threads, thread `i` gets elements `i`, `i + n` and so on.
     out.iter_mut().for_each(|(i, out)| *out = [out[0] + 1, i as u32]);
 }
 
@@ -48,6 +46,7 @@ pub fn indices(out: &[Atomic<u32>]) {
 }
 
 /// Sums the `N` elements from each index on. It is generic over a type and a constant, and limits its block's size.
+/// `instances` lists what it is compiled for.
 #[kernel(instances(<f32, 2>, <i64, 3>), max_threads = 64)]
 pub fn window_sums<T, const N: usize>(x: &[T], mut out: Output<T>)
 where
@@ -87,7 +86,7 @@ fn fibonacci(n: u32) -> u32 {
     if n < 2 { n } else { fibonacci(n - 1) + fibonacci(n - 2) }
 }
 
-/// Recursion leaves the stack with no bound, so a launch must be refused.
+/// A safe kernel's stack must have a known bound. Recursion leaves it with none, so a launch must be refused.
 #[kernel]
 pub fn recurse(mut out: Output<u32>) {
     out.iter_mut().for_each(|(_, out)| *out = fibonacci(*out));
@@ -98,7 +97,8 @@ type Differs = u64;
 #[cfg(not(target_arch = "amdgpu"))]
 type Differs = u8;
 
-/// Its output has one type on the host and another on the GPU, so a launch must be refused.
+/// The host's and the GPU's builds must agree on a kernel's parameters. This output has another type in each, so a
+/// launch must be refused.
 #[kernel]
 pub fn disagree(mut out: Output<Differs>) {
     out.iter_mut().for_each(|(_, out)| *out = 1);

@@ -1,5 +1,5 @@
-//! This is part of the tests of GPU kernels that are written in Rust. This file has the kernels in redroc-device's
-//! docs. A doctest has no build script, so it launches these.
+//! Builds the kernels that the docs of `redroc-device` show. A doctest has no build script, so it launches these
+//! copies.
 
 use redroc_device::prelude::*;
 

@@ -1,8 +1,5 @@
-//! This is part of the tests of GPU kernels that are written in Rust. This file has kernels that apply the maths
-//! functions of `redroc-device`, and its conversions of 16-bit floats.
-//!
-//! `tests/kernels/maths.rs` compares their results with the host's. An `Output` gives each thread only its own
-//! elements, and `first_mut` is the one at the thread's global index.
+//! Kernels that apply the maths functions of `redroc-device`, and its conversions of 16-bit floats.
+//! `tests/kernels/maths.rs` compares their results with the host's.
 
 use core::ops::Rem;
 
@@ -27,6 +24,7 @@ macro_rules! functions {
         /// The launcher fails if the launch is refused, as it is for a block of over 256 threads.
         #[kernel(instances(<f32>, <f64>), max_threads = 256)]
         pub fn apply<T: Float + Rem<Output = T>>(function: Function, x: &[[T; 2]], mut out: Output<T>) {
+            // The element at this thread's global index.
             let Some(out) = out.first_mut() else { return };
             let [x, y] = x[thread::global_index().x];
             *out = match function {

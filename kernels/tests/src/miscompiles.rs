@@ -1,5 +1,4 @@
-//! This is part of the tests of GPU kernels that are written in Rust. This file has kernels that rustc and LLVM would
-//! compile wrongly without the defences of `redroc-build`.
+//! Kernels for tests, which rustc and LLVM would compile wrongly without the defences of `redroc-build`.
 //!
 //! Each has just the shape that brings out its fault, so tidying its code may leave a test that checks nothing.
 //! `docs/compiler-faults.md` describes the defences.

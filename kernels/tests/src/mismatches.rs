@@ -1,8 +1,7 @@
-//! This is part of the tests of GPU kernels that are written in Rust. This file has kernels that the host and the GPU
-//! see differently. They do nothing, so a wrong launch is harmless.
+//! Kernels for tests, which the host and the GPU see differently. They do nothing, so a wrong launch is harmless.
 //!
-//! This crate is compiled once for each side. A launcher finds its GPU kernel by name, and must refuse it unless both
-//! builds agree on the module, the line, the safety, and the parameters' types and offsets.
+//! This crate is compiled once for each of those two *sides*. A launcher finds its GPU kernel by name, and must refuse
+//! it unless both builds agree on the module, the line, the safety, and the parameters' types and offsets.
 //! `tests/kernels/mismatches.rs` checks those refusals. The last two kernels test the limit on the arguments' size.
 
 use redroc_device::prelude::*;

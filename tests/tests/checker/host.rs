@@ -1,13 +1,10 @@
 //! Tests of the GPU emulator's checker on bugs in the host's handling of device memory: use after free, leaks, and
 //! downloads of uninitialised bytes. The checker must report each, and nothing for the corrected program.
 //!
-//! The *checker* is the emulator's detector of bad accesses, uninitialised data, races and leaks. From `main.rs`,
-//! `checked` makes a child process that has it on, and `assert_found` and `assert_clean` judge that child's report. The
-//! sizes are arbitrary, and serve to recognise an allocation in a report.
-//!
-//! `assert_found` wants each given text in the child's standard error, and the checker's exit status of 66.
-//! `assert_clean` wants success and no report. Both accept `None`, which `try_run` gives inside a child that was
-//! started for another part. `checked` also selects the direct allocator, so each buffer is an allocation of its own.
+//! Each program runs in a child process from `checked`, with the checker on and with the direct allocator, so each
+//! buffer is an allocation of its own. `assert_found` wants the given texts in the child's report and the checker's
+//! failing exit status, and `assert_clean` wants success and no report. The sizes are arbitrary, and serve to recognise
+//! an allocation in a report.
 
 use redroc_sys::hip::{hipError_t, hipFree, hipMalloc};
 
@@ -37,6 +34,7 @@ fn use_a_pointer(freed: bool) -> redroc::Result<()> {
 #[test]
 fn use_after_free_is_caught_even_without_the_checker() {
     let ended = checked("freed", "gfx1100").env("REDROC_EMU_CHECK", "0").run(|| assert!(use_a_pointer(true).is_err()));
+    // `ended` is `None` inside the child that was started for the other part, "live".
     ended.inspect(|ended| {
         assert_says(ended, &["`touch`", "use after free", "12 bytes into the freed 4000-byte allocation"])
     });
@@ -59,7 +57,7 @@ fn a_leak_is_reported_with_the_function_that_allocated() {
 
 #[test]
 fn a_program_that_fails_keeps_its_own_status() {
-    // The leak is a finding, but the checker must not replace the program's own failing status with 66.
+    // The leak is a finding, but the checker sets its exit status of 66 only in a program that would have succeeded.
     let ended = checked("only", "gfx1100").try_run(|| {
         allocate_and(std::mem::forget);
         std::process::exit(3)

@@ -1,13 +1,8 @@
-//! Memory that a static or a thread-local still leads to at exit is no leak. Memory beside it that is lost still is.
+//! Tests the emulator's search for leaks. At exit, its checker follows pointers from statics and thread-locals, and
+//! reports only the device memory that it does not reach.
 //!
-//! The *checker* is the emulator's detector of bad accesses, uninitialised data, races and leaks. At exit it follows
-//! pointers from statics and thread-locals, and reports the device memory that it does not reach. From `main.rs`,
-//! `checked` makes a child process that has it on, and `assert_found` and `assert_clean` judge that child's report. The
-//! buffers' sizes are arbitrary, and tell them apart in a report.
-//!
-//! `assert_found` wants each given text in the child's standard error, and the checker's exit status of 66.
-//! `assert_clean` wants success and no report. Both accept `None`, which `try_run` gives inside a child that was
-//! started for another part. `checked` also selects the direct allocator, so each buffer is an allocation of its own.
+//! Each test runs in a child process from `checked`, with the checker on and with the direct allocator, so each buffer
+//! is an allocation of its own. The buffers' sizes are arbitrary, and tell them apart in the child's report.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -70,5 +65,6 @@ fn lost_buffers_are_found_among_kept_ones() {
         // The `Arc` now holds itself, so it is never freed, and nothing else leads to it.
         cycle.1.get_or_init(|| cycle.clone());
     });
+    // The checker must fail the child, with a report that has each of these texts.
     assert_found(ended, &["777-byte allocation", "888-byte allocation", "has 2 findings\n"]);
 }

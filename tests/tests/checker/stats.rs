@@ -7,7 +7,7 @@
 use crate::*;
 
 /// Uses vector registers up to v40, 40 bytes of scratch memory for `own`, and 400 bytes of shared memory. The empty
-/// `asm` claims v40, and `volatile` keeps the compiler from removing the two arrays.
+/// `asm` marks v40 as used, and `volatile` keeps the compiler from removing the two arrays.
 const SOURCE: &str = r#"
 extern "C" __global__ void twice(const double* x, float* y) {
     __shared__ volatile int shared[100];

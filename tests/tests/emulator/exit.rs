@@ -2,12 +2,6 @@
 //!
 //! A fault of which the program never got an error must fail it at exit. A program that did get the error keeps its own
 //! status. The tests look at the status and output of `exit.c`, which takes a list of steps, and of Rust children.
-//!
-//! From `main.rs`, `emulated` makes such a child: this test started again on one emulated GPU, to run one closure. The
-//! kernel `stray` faults, by storing far beyond its 64-byte buffer.
-//!
-//! A child's `try_run` returns how it ended and asserts nothing, so a panic there fails the test only through the
-//! parent's own checks.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
@@ -18,6 +12,7 @@ use redroc_tests::{Built, Ended};
 
 use crate::*;
 
+/// `stray` faults, by storing far beyond its 64-byte buffer.
 const KERNELS: &str = r#"
 extern "C" __global__ void harmless(int* x) { x[0] = 1; }
 extern "C" __global__ void stray(int* x) { x[100000] = 1; }
@@ -124,7 +119,9 @@ fn launch_stray() -> std::sync::Arc<redroc::hip::HipStream> {
     stream
 }
 
-/// A child process with the direct allocator, with which dropping a buffer frees it and so waits for the GPU.
+/// This test, started again in a child process on one emulated GPU. It has the direct allocator, with which dropping a
+/// buffer frees it and so waits for the GPU. Its `try_run` runs a closure there and returns how it ended, so a panic in
+/// the child fails the test only through the parent's own checks.
 fn rust_child(part: &str) -> Child {
     emulated("gfx1100", part).env("REDROC_ALLOCATOR", "direct")
 }

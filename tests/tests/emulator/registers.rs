@@ -1,13 +1,11 @@
 //! Tests the GPU emulator on an instruction whose source and destination registers overlap, in code from the real
 //! compiler. `redroc-isa` tries this across all opcodes.
-//!
-//! From `main.rs`, `emulated` runs a closure in a child process with one emulated GPU, and `kernel` compiles and loads
-//! a kernel. The `s_nop` instructions are the waits that hardware needs around a matrix instruction.
 
 use crate::*;
 
 /// The matrix product is D = A × B + C. A is zero, so the result is the accumulator C, which starts two registers below
-/// the destination D. Writing part of D before all of C is read would change it.
+/// the destination D. Writing part of D before all of C is read would change it. The `s_nop` instructions are the waits
+/// that hardware needs around a matrix instruction.
 const SOURCE: &str = r#"
 extern "C" __global__ void accumulate(int* out) {
     asm volatile("v_mov_b32 v14, 1\n v_mov_b32 v15, 2\n v_mov_b32 v16, 3\n v_mov_b32 v17, 4\n v_mov_b32 v20, 0\n"
@@ -20,6 +18,7 @@ extern "C" __global__ void accumulate(int* out) {
 
 #[test]
 fn a_matrix_product_may_overlap_its_accumulator_in_part() {
+    // The closure runs in a child process with one emulated GPU.
     emulated("gfx90a", "only").run(|| {
         let stream = HipContext::new(0).unwrap().default_stream();
         let accumulate = kernel(SOURCE, "accumulate");

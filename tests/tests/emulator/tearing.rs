@@ -2,9 +2,6 @@
 //!
 //! Two kernels of `tearing.hip` run at once. The writer stores the same count in every word of an access, so two words
 //! of one piece that differ when the reader loads them are a *tear*.
-//!
-//! From `main.rs`, `emulated(gpu, name)` makes a child process with one emulated GPU. Its `run` starts this test again
-//! there, runs the closure, and fails if that panics. `one_workgroup(1)` launches a single thread.
 
 use redroc::hip::DevicePtr;
 use redroc::rtc::Compiler;
@@ -56,7 +53,8 @@ fn torn_accesses() -> redroc::Result<Vec<String>> {
 
 #[test]
 fn aligned_halves_of_wide_accesses_are_whole() {
-    // In a child process, with the emulator's memory checker off and then on.
+    // In a child process on one emulated GPU, with the emulator's memory checker off and then on. `check` also names
+    // the child, and `run` fails if the closure panics there.
     for check in ["0", "1"] {
         let child = emulated("gfx1100", check).env("REDROC_EMU_CHECK", check).env("REDROC_ALLOCATOR", "direct");
         child.run(|| assert_eq!(torn_accesses().unwrap(), [""; 0]));

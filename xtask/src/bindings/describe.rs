@@ -1,5 +1,5 @@
-//! This is part of `cargo xtask bindgen`, which generates Rust bindings from the C headers of several ROCm releases.
-//! This file gives bindgen's constants and types docs of their own, since the headers' comments are not copied.
+//! Writes docs for the constants and types in the generated ROCm bindings, since the C headers' comments are not
+//! copied.
 //!
 //! The docs state what the declaration itself shows: its C name, its size and the offsets of its fields. The numbers
 //! come from the compile-time layout checks that bindgen emits. [`super::items`] calls this before it sorts the items.

@@ -1,5 +1,4 @@
-//! This is part of `cargo xtask bindgen`, which generates Rust bindings from the C headers of several ROCm releases.
-//! This file writes a library's merged items as the four files of its `generated` folder.
+//! Writes a ROCm library's bindings, once its releases are merged, as the four files of its `generated` folder.
 //!
 //! Enums, layouts and functions are written as input to the macros `enums!`, `layouts!` and `functions!` of
 //! `redroc-sys`. The caller runs rustfmt over the files afterwards.

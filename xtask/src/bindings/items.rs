@@ -1,11 +1,7 @@
-//! This is part of `cargo xtask bindgen`, which generates Rust bindings from the C headers of several ROCm releases.
-//! This file sorts bindgen's output into named items that can be compared between releases.
+//! Sorts bindgen's translation of a ROCm library's C headers into named items that can be compared between releases.
 //!
 //! Each [`Item`] has two forms. Its code is what [`super::emit`] writes. Its ABI is what [`super::merge`] compares, so
 //! that a renamed argument or an added `const` does not count as a difference.
-//!
-//! bindgen writes a C enum as a newtype with associated constants. It asserts each struct's size and alignment in a
-//! `const _` block, and `LayoutChecks` maps the labels there, such as `Size of T`, to their numbers of bytes.
 
 use std::collections::BTreeMap;
 
@@ -75,6 +71,8 @@ impl Collector {
         item.abi.extend(abi);
     }
 
+    /// Adds each struct's size and alignment, which bindgen asserts in a `const _` block. `checks` maps the labels
+    /// there, such as `Size of T`, to their numbers of bytes.
     fn add_layouts(&mut self, checks: &LayoutChecks) {
         for (label, size) in checks {
             // A label with more words describes an instance of a C++ template.
@@ -121,7 +119,8 @@ impl Collector {
         Ok(())
     }
 
-    /// The constants of an `impl` block are an enum's variants. A block with methods is kept beside its type.
+    /// bindgen writes a C enum as a newtype with associated constants, so the constants of an `impl` block are an
+    /// enum's variants. A block with methods is kept beside its type.
     fn add_impl(&mut self, block: &syn::ItemImpl) {
         let self_type = text(&block.self_ty);
         let name = self_type.split('<').next().unwrap_or_default().trim();

@@ -1,11 +1,9 @@
-//! This is part of `cargo xtask bindgen`, which generates Rust bindings from the C headers of several ROCm releases.
-//! This file merges the items of several releases into one set of bindings, and reports where the releases disagree.
+//! Merges a library's declarations from several ROCm releases into one set of Rust bindings, and reports where the
+//! releases disagree.
 //!
-//! The set has every item that any release declares, in the form of the newest release that has it. The report becomes
-//! the library's section of `DIFFERENCES.md`.
-//!
-//! An item is one declaration. Its *ABI* is the list of its parts that matter to a binary, such as its arguments'
-//! types.
+//! The set has every *item*, or declaration, that any release has, in the form of the newest release that has it.
+//! Releases disagree on an item if its *ABI* differs: the list of its parts that matter to a binary, such as its
+//! arguments' types. The report becomes the library's section of `DIFFERENCES.md`.
 
 use std::collections::BTreeMap;
 

@@ -1,20 +1,13 @@
-//! This is part of `cargo xtask isa-tables`, which derives the AMD GPU emulator's opcode tables from LLVM. This file
-//! encodes each opcode with telltale register numbers, for LLVM to disassemble.
+//! Encodes each AMD GPU opcode with telltale register numbers, so that the emulator's opcode tables can be derived from
+//! LLVM's disassembly.
 //!
 //! LLVM rejects an instruction whose unused fields are not zero, or whose operands are of the wrong kind, and which
 //! fields an opcode uses is the very thing to be found. So a [`Format`] gives several *probes* (trial encodings) for an
 //! opcode, with the most operands first, and the first that LLVM accepts counts.
 //!
 //! In each probe, the hexadecimal constant holds the bits that select the encoding, and any flags that must be set. The
-//! shifts put the fields where the chapter on microcode formats in AMD's manual has them.
-//!
-//! The number after a format's name is how many opcodes are tried, from zero. It must cover every opcode that the
-//! format has. `Sop2`, `Sopk` and `Vop2` stop short of their field's range, since the higher values select other
-//! formats. A field that holds an aligned register's number without its low bits gets that number divided by 2 or 4.
-//!
-//! In the formats' names, `Sop` is scalar arithmetic, `Vop` vector arithmetic, `Smem` scalar memory, and `Ds` shared
-//! memory. `glc` is the bit that makes an atomic return the old value, and `op_sel_hi` chooses the halves of packed
-//! sources.
+//! shifts put the fields where the chapter on microcode formats in AMD's manual has them. A field that holds an aligned
+//! register's number without its low bits gets that number divided by 2 or 4.
 
 // The register number that goes in each field. Each differs, so that LLVM's text shows which field an operand is from.
 // They are aligned for the widest operands.
@@ -37,9 +30,11 @@ pub(super) type Probe = [u32; 2];
 
 /// An instruction encoding.
 pub(super) struct Format {
-    /// The variant of `redroc-isa`'s `Format`.
+    /// The variant of `redroc-isa`'s `Format`. `Sop` is scalar arithmetic, `Vop` vector arithmetic, `Smem` scalar
+    /// memory, and `Ds` shared memory.
     pub name: &'static str,
-    /// How many opcodes to try, from zero.
+    /// How many opcodes to try, from zero. It must cover every opcode that the format has. `Sop2`, `Sopk` and `Vop2`
+    /// stop short of their field's range, since the higher values select other formats.
     pub opcodes: u32,
     /// The probes of an opcode, to be tried in turn.
     pub probes: fn(u32) -> Vec<Probe>,
@@ -117,7 +112,8 @@ fn vop3(start: u32) -> Vec<Probe> {
     probes
 }
 
-/// Tries each choice of sources with all of `op_sel_hi` set, and then with none of it.
+/// Tries each choice of sources with all of `op_sel_hi` set, and then with none of it. That field chooses the halves of
+/// packed sources.
 fn vop3p(start: u32) -> Vec<Probe> {
     const OP_SEL_HI: Probe = [1 << 14, 0b11 << 27];
     let mut probes = Vec::new();
@@ -147,7 +143,8 @@ fn shared_memory(start: u32) -> Vec<Probe> {
         .collect()
 }
 
-/// For flat, scratch and global instructions. Here `start` also has `glc` set, so that atomics show their result.
+/// For flat, scratch and global instructions. Here `start` also has `glc` set, the bit that makes an atomic return the
+/// old value, so that atomics show their result.
 fn flat(start: u32, scalar_base: u32) -> Vec<Probe> {
     vec![[start, DST << 24 | scalar_base << 16 | SRC[1] << 8 | SRC[0]]]
 }

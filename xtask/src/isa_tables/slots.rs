@@ -1,12 +1,9 @@
-//! This is part of `cargo xtask isa-tables`, which derives the AMD GPU emulator's opcode tables from LLVM. This file
-//! reads an opcode's operands from LLVM's text for a [probe](super::probes), and writes them as Rust source.
+//! Reads an AMD GPU opcode's operands from LLVM's text for a [probe](super::probes), and writes them as Rust source for
+//! the emulator's opcode tables.
 //!
 //! Each operand becomes a `Slot(role, field, size)` of `redroc-isa`. A probe is a trial encoding with a different
 //! register number in each field, so the number in the text tells the field. The range of registers tells the size, and
 //! the field and the order tell the role.
-//!
-//! A role says what the interpreter does with an operand: `Dst` is the result, `Carry` the carry out, and `A`, `B` and
-//! `C` are the sources. `vcc` is the register for a mask of lanes, which some encodings use without a field for it.
 
 use anyhow::{Result, bail};
 
@@ -39,6 +36,7 @@ pub(super) fn describe(format: &str, disassembly: &Disassembly) -> Result<String
             Some(first) if first == SRC[1] => "Src1",
             Some(first) if first == SRC[2] => "Src2",
             Some(_) => bail!("unexpected register in `{}`", disassembly.narrow),
+            // `vcc` is the register for a mask of lanes, which some encodings use without a field for it.
             None if matches!(operand, "vcc_lo" | "vcc") => "Vcc",
             // CDNA leaves the vector address out where there is a scalar one.
             None if operand == "off" && format == "Scratch" => "Src0",
@@ -58,6 +56,8 @@ pub(super) fn describe(format: &str, disassembly: &Disassembly) -> Result<String
             format!("Words({})", registers.map_or(1, |registers| registers.count))
         };
 
+        // A role says what the interpreter does with an operand: `Dst` is the result, `Carry` the carry out, and `A`,
+        // `B` and `C` are the sources.
         let role = match (field, position) {
             // `vcc` is the result if it is written first, the carry out if second, and otherwise a source.
             ("Dst" | "ScalarDst", _) | ("Vcc", 0) => "Dst",

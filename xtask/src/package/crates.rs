@@ -1,7 +1,6 @@
-//! This is part of `cargo xtask package`, which checks that the packaged crates work for a new user. This file finds
-//! the crates that can be published, packages them, and checks their manifests, licences and sizes.
+//! Finds the crates that can be published, packages them, and checks their manifests, licences and sizes.
 //!
-//! This is the first step of `cargo xtask package`, which then installs from the resulting [`Package`]s.
+//! `cargo xtask package` does this first, and then installs from the resulting [`Package`]s as a new user would.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,5 +1,5 @@
-//! This is part of `cargo xtask package`, which checks that the packaged crates work for a new user. This file
-//! simulates an ordinary user who has Rust and an empty home folder, and none of the developer's settings.
+//! Simulates the ordinary user who installs the packaged crates in `cargo xtask package`: one who has Rust and an empty
+//! home folder, and none of the developer's settings.
 //!
 //! A [`Machine`] holds the toolchain, the registry and the target folder, and makes each [`User`]. If this process is
 //! root, a user's commands run as `nobody`, so that they cannot rely on root's rights.

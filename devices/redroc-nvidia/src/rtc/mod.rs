@@ -1,5 +1,5 @@
-//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides hipRTC's
-//! functions over NVRTC, whose status codes are the same.
+//! Compiles HIP C++ for NVIDIA GPUs: the functions of hipRTC, AMD's run-time compiler, over NVIDIA's NVRTC, whose
+//! status codes are the same.
 //!
 //! A `hiprtcProgram` is a [`Program`] here, which only collects its inputs until it is compiled. Compiling translates
 //! the [`options`], runs [`nvrtc`], and wraps the machine code in a [`container`] that lists each kernel's parameters.
@@ -7,9 +7,6 @@
 //! That list must say which parameters are pointers, and PTX (NVIDIA's assembly language) for most targets does not.
 //! For a kernel that a *name expression* (such as `sum<float>`) names, a [`signature`] query in the same run finds out.
 //! If other kernels have 64-bit parameters, the source is compiled again for a target whose PTX does say.
-//!
-//! `call!(NVRTC.name(…))` calls that function of NVIDIA's library, which loads on first use, and gives a `Result`.
-//! `export!` exports each function to C, and `to_hiprtc_result` turns the `Result` of its body into its status.
 
 mod nvrtc;
 mod options;
@@ -170,6 +167,7 @@ unsafe fn copy_strings(array: *const *const c_char, count: c_int) -> Result<Vec<
     (0..count.max(0) as usize).map(|index| unsafe { copy_string(*array.add(index)) }).collect()
 }
 
+// `export!` exports each function to C, with the status that `to_hiprtc_result` makes of its body's `Result`.
 export! {
     hiprtc, hiprtcResult, to_hiprtc_result;
 

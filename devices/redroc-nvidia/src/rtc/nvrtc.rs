@@ -1,11 +1,8 @@
-//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides one run of
-//! NVIDIA's run-time compiler, NVRTC, and its outputs.
+//! Runs NVIDIA's run-time compiler, NVRTC, once over a hipRTC program's source, and fetches its outputs.
 //!
 //! A hipRTC [`Program`] may take several runs: a failed one is repeated without the name expressions that this library
 //! added, so that the log is about the caller's code alone, and one for a newer target may be needed for assembly (PTX)
 //! that shows which parameters are pointers. So each run creates an NVRTC program of its own from the same source.
-//!
-//! `call!(NVRTC.name(…))` calls that function of NVIDIA's library, which loads on first use, and gives a `Result`.
 
 use std::ffi::{CStr, CString, c_char, c_int};
 
@@ -21,7 +18,8 @@ pub struct Compilation {
     pub outcome: Result,
 }
 
-/// Fetches one of a compilation's outputs, by NVRTC's functions for its size and for its bytes.
+/// Fetches one of a compilation's outputs, by NVRTC's functions for its size and for its bytes. `call!` loads NVRTC on
+/// first use, and turns a function's status into a `Result`.
 macro_rules! output {
     ($compilation:expr, $get_size:ident, $get_bytes:ident) => {{
         let mut size = 0usize;

@@ -1,5 +1,4 @@
-//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file translates compiler
-//! options. Callers of hipRTC pass clang's, and NVRTC has other spellings for them.
+//! Translates clang's options, which callers of hipRTC pass, into the spellings of NVIDIA's run-time compiler, NVRTC.
 //!
 //! An option that is not known here is passed on as it is, so that NVRTC's own options work too.
 

@@ -1,5 +1,4 @@
-//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file provides a
-//! thin wrapper round an LLVM module: parsing, linking, listing its parts, running passes and writing bitcode.
+//! A thin wrapper round an LLVM module: parsing, linking, listing its parts, running passes and writing bitcode.
 //!
 //! It knows nothing of kernels. The other files of `rewrite` add their edits as further methods of [`Module`].
 

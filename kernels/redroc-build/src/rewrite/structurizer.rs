@@ -1,17 +1,15 @@
-//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file keeps LLVM
-//! 22's structurizer from miscompiling nested branches, such as a `match` whose cases share an arm.
+//! Keeps LLVM 22's structurizer from miscompiling nested branches in Rust kernels, such as a `match` whose cases share
+//! an arm.
 //!
-//! The structurizer is the pass that reshapes control flow for a wave, whose lanes may take different branches.
-//! Where an arm gives a phi the result of a free instruction, a widening say, the structurizer hoists the instruction
-//! and rewrites the phi as if the arm were the `else` of a plain `if`. In any other shape, some lanes then get another
-//! arm's value. No option turns this off, and no GPU code can be made without the pass.
+//! The structurizer is the pass that reshapes control flow for a wave, whose lanes may take different branches. Where
+//! branches join, a *phi* instruction picks a value by the *arm*, or block, that control came from. If an arm gives a
+//! phi the result of an instruction that LLVM takes to cost nothing, a widening say, the structurizer hoists the
+//! instruction and rewrites the phi as if the arm were the `else` of a simple `if`. In any other shape, some lanes then
+//! get another arm's value. No option turns this off, and no GPU code can be made without the pass.
 //!
 //! The faulty step looks only at the phi's direct predecessors. So the linker stops just before the structurizer,
 //! `defend` puts an empty block between each such arm and its phi, and the linker goes on from there. An earlier split
 //! would be optimised away. `redroc` does the same for the code that it compiles at run time.
-//!
-//! A *phi* is LLVM's instruction that picks a value by the block that control came from. An *arm* is one branch's
-//! block, and a *free* instruction is one that LLVM takes to cost nothing.
 
 use std::collections::HashSet;
 use std::path::Path;

@@ -1,5 +1,4 @@
-//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file keeps LLVM
-//! from miscompiling an `or` of more than 32 bits, such as `x | !u64::from(y)`.
+//! Keeps LLVM from miscompiling an `or` of more than 32 bits in a Rust kernel, such as `x | !u64::from(y)`.
 //!
 //! LLVM splits such an `or` into 32-bit words only after it has selected instructions. If a word of an operand then
 //! turns out to be all ones, the pass `si-fold-operands` folds `x | -1` to `x`. No kernel is fast without that pass.

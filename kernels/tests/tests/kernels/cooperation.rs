@@ -1,8 +1,5 @@
-//! This is part of the tests of GPU kernels that are written in Rust. This file covers shuffles, reductions, shared
-//! memory and atomics, at the GPU's wave size, against the same sums and permutations worked out on the host.
-//!
-//! `buffer_after(values, launch)` uploads `values`, launches on that buffer, and returns what it then holds.
-//! `config_1d` and `config_3d` take the grid's size in blocks, and then a block's size in threads.
+//! Tests the shuffles, reductions, shared memory and atomics of Rust kernels, at the GPU's wave size, against the same
+//! sums and permutations worked out on the host.
 
 use redroc_kernel_tests::cooperation::*;
 
@@ -23,6 +20,8 @@ fn shuffles_and_votes_span_the_wave() {
     // Each thread records `shuffle`, `shuffle_up`, `shuffle_down`, `shuffle_xor`, a shuffle of one byte, a ballot, two
     // votes, and the wave's size.
     let size = lanes();
+    // One block of 128 threads. `buffer_after` uploads the values, launches on that buffer, and returns what it then
+    // holds.
     for (i, found) in
         buffer_after(&[[0; 8]; 128], |stream, out| shuffles(stream, config_1d(1, 128), out)).into_iter().enumerate()
     {
@@ -30,6 +29,8 @@ fn shuffles_and_votes_span_the_wave() {
         // What lane `from` of this thread's wave holds: its global index, in both 32-bit halves. The lanes and
         // distances below repeat the kernel's.
         let value_of = |from: usize| (i - lane + from) as u64 * 0x1_0000_0001;
+        // A lane keeps its own value if `shuffle_up` or `shuffle_down` would reach outside the wave. `shuffle` takes
+        // its lane modulo the wave's size.
         let up = if lane >= 3 { lane - 3 } else { lane };
         let down = if lane + 17 < size { lane + 17 } else { lane };
         // The ballot of every third lane. Only a wave of 64 has a lane 40, and only one of 32 has all lanes below 40.
@@ -59,6 +60,7 @@ fn a_wave_reduces_over_its_active_lanes_only() {
 #[test]
 fn a_block_of_any_shape_reduces() {
     // One thread; one more than a wave of 32; three axes and a partial wave; whole waves; the largest block.
+    // `config_3d` takes the size of the grid, and then of a block.
     for block in [(1, 1, 1), (33, 1, 1), (7, 5, 3), (256, 1, 1), (32, 32, 1)] {
         let x: Vec<f64> = scattered(block.0 * block.1 * block.2).map(f64::from).collect();
         let out = buffer_after(&vec![0.0; 2 * x.len()], |stream, out| {

@@ -1,10 +1,5 @@
-//! This is part of the tests of GPU kernels that are written in Rust. This file covers parameters, outputs, indices,
-//! and Rust's features. The expected values are worked out in each test, and a launch that would be unsound must be
-//! refused.
-//!
-//! `buffer_after(values, launch)` uploads `values`, launches on that buffer, and returns what it then holds.
-//! `config_1d` and `config_3d` take the grid's size in blocks, and then a block's size in threads. `assert_refused`
-//! checks for an error whose message has all the given texts.
+//! Tests the parameters, outputs and indices of Rust kernels, and the language features that they may use. The expected
+//! values are worked out in each test, and a launch that would be unsound must be refused.
 
 use num_complex::Complex;
 use redroc_kernel_tests::language::*;
@@ -19,8 +14,9 @@ fn visited_once(len: u32) -> Vec<[u32; 2]> {
 
 #[test]
 fn each_element_has_one_thread_in_any_shape() {
-    // With 257 elements, the launches have one thread for all, more threads than elements, an uneven share for each
-    // thread, and the largest block.
+    // `buffer_after` uploads the values, launches on that buffer, and returns what it then holds. `config_1d` takes the
+    // number of blocks, and then of threads in each. With 257 elements, the launches have one thread for all, more
+    // threads than elements, an uneven share for each thread, and the largest block.
     for len in [0, 1, 257] {
         for config in [config_1d(1, 1), config_1d(2, 256), config_1d(3, 7), config_1d(1, 1024)] {
             assert_eq!(
@@ -29,7 +25,8 @@ fn each_element_has_one_thread_in_any_shape() {
             );
         }
     }
-    // Two empty outputs, one column, and sides that no launch's number of threads divides, except 1.
+    // Two empty outputs, one column, and sides that no launch's number of threads divides, except 1. `config_3d` takes
+    // the size of the grid, and then of a block.
     for (width, height) in [(0, 0), (5, 0), (1, 9), (19, 11)] {
         for config in
             [config_1d(1, 1), config_1d(2, 64), config_3d((2, 3, 1), (3, 2, 1)), config_3d((1, 1, 1), (32, 32, 1))]
@@ -64,7 +61,8 @@ fn zipping_stops_at_the_shorter_buffer() {
 fn a_shape_in_which_threads_would_share_elements_is_refused() {
     let stream = stream();
     let mut out = stream.alloc_zeros(6).unwrap();
-    // `visit`'s output is divided among the threads along x alone, and that of `visit_rows` along x and y.
+    // `visit`'s output is divided among the threads along x alone, and that of `visit_rows` along x and y. A second
+    // thread along any other axis would get the same elements. The texts are parts of the error's message.
     assert_refused(visit(&stream, config_3d((1, 2, 1), (8, 1, 1)), &mut out), &["`visit`", "1 along y"]);
     assert_refused(visit(&stream, config_3d((1, 1, 1), (8, 1, 2)), &mut out), &["1 along z"]);
     assert_refused(visit_rows(&stream, config_3d((1, 1, 2), (2, 2, 1)), (&mut out, 3)), &["1 along z"]);
@@ -123,7 +121,8 @@ fn enums_structs_slice_comparison_and_other_crates_work() {
 fn a_safe_kernel_whose_stack_has_no_bound_is_refused() {
     let stream = stream();
     assert_refused(
-        // The kernel computes Fibonacci numbers by recursion, which could overflow the GPU's unchecked stack.
+        // The kernel computes Fibonacci numbers by recursion, which could overflow the GPU's unchecked stack. Only an
+        // `unsafe fn` kernel may recurse.
         recurse(&stream, config_1d(1, 1), &mut stream.alloc_zeros(1).unwrap()),
         &["`recurse`", "`unsafe fn`"],
     );

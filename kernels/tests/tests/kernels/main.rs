@@ -1,5 +1,5 @@
-//! This is part of the tests of GPU kernels that are written in Rust. This file runs the kernels of `src/`, and
-//! compares what they give with the host's results.
+//! Tests GPU kernels that are written in Rust, by running those of `src/` and comparing what they give with the host's
+//! results.
 //!
 //! Each module launches the kernels of the module of the same name there, whose docs say what they compute.
 

@@ -1,10 +1,4 @@
-//! This is part of the tests of GPU kernels that are written in Rust. This file compares each maths function of Rust
-//! kernels with the host's C library, over its whole range.
-//!
-//! The kernel `apply` evaluates one `Function` on each pair `[x, y]`, and passes `y` for every argument after the
-//! first. The kernel `scale` widens 16-bit floats to `f32`, multiplies them by a factor, and rounds them back.
-//!
-//! `buffer_after(values, launch)` uploads `values`, launches on that buffer, and returns what it then holds.
+//! Compares each maths function of Rust kernels with the host's C library, over its whole range.
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -87,6 +81,8 @@ macro_rules! compare {
                 }
 
                 let config = LaunchConfig::for_num_elems(x.len() as u32);
+                // The kernel `apply` evaluates `function` on each pair `[x, y]`, with `y` for every argument after the
+                // first. `buffer_after` returns what the output then holds.
                 let out = buffer_after(&vec![0.0; x.len()], |stream, out| {
                     apply(stream, config, function, &stream.clone_htod(&x)?, out)
                 });
@@ -124,6 +120,7 @@ fn every_f16_and_bf16_converts_as_on_the_host() {
             let x = Vec::from_iter((0..=u16::MAX).map($ty::from_bits));
             // Not a power of two, so that most products have to be rounded.
             let factor = $ty::from_f32(0.3);
+            // Four blocks of 256 threads widen each value to `f32`, multiply it by the factor, and round it back.
             let config = config_1d(4, 256);
             let out = buffer_after(&x, |stream, out| scale(stream, config, factor, &stream.clone_htod(&x)?, out));
             for (x, found) in x.into_iter().zip(out) {

@@ -1,10 +1,8 @@
-//! This is part of the tests of GPU kernels that are written in Rust. This file covers what rustc and LLVM alone get
-//! wrong on these GPUs, with no warning. Each kernel's result is compared with the same computation on the host; the
-//! kernel's docs name the fault.
+//! Tests that Rust kernels come out right where rustc and LLVM alone would miscompile them for AMD GPUs, with no
+//! warning.
 //!
-//! `buffer_after(values, launch)` uploads `values`, launches on that buffer, and returns what it then holds.
-//! `config_1d` takes the number of blocks, and then of threads in each. Inputs are arbitrary unless a comment says
-//! more.
+//! Each kernel's result is compared with the same computation on the host, and the kernel's docs name the fault. Inputs
+//! are arbitrary unless a comment says more.
 
 use std::fs::File;
 use std::io::Read;
@@ -18,6 +16,8 @@ fn a_barrier_between_two_branches_on_one_condition_stays_one_barrier() {
     // Both kernels swap values through shared memory: thread `i` with `i ^ 1`, and then with `i ^ 64`. They branch on
     // whether a value is odd, before a barrier and after it. The compilers would copy the barrier into both branches.
     let (x, swapped): (Vec<u32>, Vec<u32>) = (0..64).map(|i| (100 + i, 100 + (i ^ 1))).unzip();
+    // `buffer_after` uploads the values, launches on that buffer, and returns what it then holds. `config_1d` takes the
+    // number of blocks, and then of threads in each.
     assert_eq!(
         buffer_after(&[0; 64], |stream, y| swap_across_barrier(stream, config_1d(1, 64), &stream.clone_htod(&x)?, y)),
         swapped
@@ -149,7 +149,8 @@ fn every_case_that_shares_an_arm_gets_its_value() {
     }
 }
 
-/// So a newer `redroc-build` links every kernel afresh, and code from before a defence is never served.
+/// The cache holds bitcode, and no linked GPU code. So a newer `redroc-build` links every kernel afresh, and code from
+/// before a defence is never served.
 #[test]
 fn the_builds_cache_holds_no_machine_code_for_a_gpu() {
     /// `EM_AMDGPU`, which bytes 18 and 19 of an ELF header hold.

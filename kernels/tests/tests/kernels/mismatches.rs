@@ -1,8 +1,9 @@
-//! Tests of GPU kernels that are written in Rust. `#[kernel]` generates a *launcher* for the host, which must start
-//! only the kernel that it was generated from, with the parameters that it knows.
+//! Tests that the *launcher* which `#[kernel]` generates for the host starts only the kernel that it was generated
+//! from, with the parameters that it knows.
 //!
-//! Most of the kernels launched here differ between the host's build and the GPU's. `assert_refused` checks for
-//! an error whose message has all the given texts, and `config_1d(1, 1)` is one block of one thread.
+//! A launcher finds its GPU kernel by name. It must refuse it unless the host's build and the GPU's agree on the
+//! module, the line, the safety, and the parameters' types and offsets. Most of the kernels here differ in one of
+//! those. Every launch is of one thread.
 
 use redroc_kernel_tests::mismatches::*;
 
@@ -19,7 +20,8 @@ fn assert_all_refused<const N: usize>(launches: [redroc::Result<()>; N]) {
 fn a_parameter_that_is_aligned_otherwise_is_refused() {
     let stream = stream();
     let slice = stream.alloc_zeros(1).unwrap();
-    // `Wide` is a `u128` enum, which is aligned to 16 bytes on the host and to 8 on the GPU. So the offsets differ.
+    // `Wide` is a `u128` enum, which is aligned to 16 bytes on the host and to 8 on the GPU. So the offsets differ. The
+    // texts are parts of the error's message.
     assert_refused(shifted(&stream, config_1d(1, 1), 0, Wide::Only, &slice, Aligned(0)), &["`shifted`", "parameters"]);
 }
 

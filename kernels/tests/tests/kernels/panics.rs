@@ -1,12 +1,11 @@
-//! Tests that a panic in a GPU kernel that is written in Rust becomes an error at the next synchronisation.
+//! Tests that a panic in a Rust kernel becomes an error at the next synchronisation: which waits report it, and how
+//! often.
 //!
-//! The tests make `gather` panic with an index out of bounds, and check which waits report that, and how often.
+//! A stream reports its kernel's panic once, and then works again. Another stream reports it too if, before that
+//! report, it takes over one of the stream's buffers or waits for its event. A graph's panic goes to the stream that
+//! replays it, and that of a dropped stream to the context.
 //!
-//! `gather(x, at, out)` sets `out[i]` to `x[at[i]]`. `stream()` makes a new stream, `config_1d` takes the number of
-//! blocks and then of threads in each, and `assert_refused` checks for an error whose message has the given texts.
-//!
-//! `assert_refused` also returns that error. `Child::run` starts the test again in a new process, with the given
-//! variables, and runs the closure only there.
+//! Most tests cause the panic with an index out of bounds in `gather(x, at, out)`, which sets `out[i]` to `x[at[i]]`.
 
 use redroc_kernel_tests::panics::*;
 
@@ -19,12 +18,14 @@ fn gather_at(stream: &Arc<HipStream>, index: u32) -> HipSlice<u32> {
     let x = stream.clone_htod(&[5, 6]).unwrap();
     let at = stream.clone_htod(&at).unwrap();
     let mut out = stream.alloc_zeros(200).unwrap();
+    // Two blocks of 128 threads.
     gather(stream, config_1d(2, 128), &x, &at, &mut out).unwrap();
     out
 }
 
 /// Runs `body` with each allocator. Dropping a buffer waits for the GPU with the direct allocator, and not with the
 /// caching one. Each run has a process of its own, since a wait for the whole GPU would take another test's panic.
+/// `Child::run` starts the test again there, and only that process runs `body`.
 fn with_each_allocator(body: impl Fn()) {
     for allocator in ["caching", "direct"] {
         // The emulator's checker, which looks for bugs in kernels, is turned off. It would count cached blocks as
@@ -36,6 +37,7 @@ fn with_each_allocator(body: impl Fn()) {
 #[test]
 fn every_kind_of_wait_reports_it_once_and_the_gpu_stays_usable() {
     with_each_allocator(|| {
+        // Each call of `stream` makes a new one.
         let first = stream();
         let other = stream();
         let waits: [&dyn Fn(HipSlice<u32>) -> redroc::Result<()>; 6] = [
@@ -47,6 +49,7 @@ fn every_kind_of_wait_reports_it_once_and_the_gpu_stays_usable() {
             &|out| first.clone_dtoh_async(&out)?.wait().map(drop),
         ];
         for wait in waits {
+            // `assert_refused` returns the error, once it has found each text in its message.
             let error = assert_refused(wait(gather_at(&first, 2)), &["kernel `gather` panicked"]);
             assert_eq!(error.kind(), ErrorKind::Fault);
             other.synchronize().unwrap();

@@ -1,9 +1,6 @@
 //! Makes a project outside the checkout by the manual's words, and then treats it as users do.
 //!
 //! It is one test, since each step builds on what the last has compiled.
-//!
-//! The manual's project is `squares`, whose kernel computes `x * x + offset` for 1, 2 and 3, with an offset of 0.5.
-//! `cargo redroc` puts its own path in `REDROC_RUNNER`, and its `start` runs a program on the chosen device.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -11,7 +8,7 @@ use std::{env, fs};
 
 const MANUAL: &str = include_str!("../../../../docs/rust-kernels.md");
 const MISUSE: &str = include_str!("misuse.rs.in");
-/// What the manual says that its program prints.
+/// What the manual says that its project, `squares`, prints: `x * x + offset` for 1, 2 and 3, with an offset of 0.5.
 const PRINTED: &str = "[1.5, 4.5, 9.5]";
 
 /// A user's project. Its methods below `edit` are the steps of the test, in order.
@@ -27,6 +24,7 @@ fn target() -> PathBuf {
 impl Project {
     /// Runs a script in the project's folder, with `cargo-redroc` on the path and `$REDROC` as this checkout.
     fn shell(&self, script: &str) -> Output {
+        // `cargo redroc` puts its own path in this variable.
         let runner = PathBuf::from(env::var_os("REDROC_RUNNER").expect("run this with `cargo redroc`"));
         let path = format!("{}:{}", runner.parent().unwrap().display(), env::var("PATH").unwrap());
         let mut command = Command::new("sh");
@@ -74,6 +72,7 @@ impl Project {
         // The build script's outputs are hidden during the run, to show that the binary holds its GPU code itself.
         let hide = r#"mv "$CARGO_TARGET_DIR/debug/build" "$CARGO_TARGET_DIR/hidden""#;
         let restore = r#"mv "$CARGO_TARGET_DIR/hidden" "$CARGO_TARGET_DIR/debug/build""#;
+        // The runner's `start` runs a program on the chosen device.
         let run = r#"cp "$CARGO_TARGET_DIR/debug/squares" ../moved; "$REDROC_RUNNER" start ../moved"#;
         self.expect(&format!("{hide}; trap '{restore}' EXIT; {run}"), true, &[PRINTED]);
     }

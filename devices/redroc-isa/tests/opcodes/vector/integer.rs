@@ -1,15 +1,9 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers lane-wise integer and bit operations.
+//! Tests the emulator's lane-wise integer and bit instructions against their definitions in AMD's manuals.
 //!
 //! Each `integer(…)` describes one operation, by its mnemonics, the result's type, the sources' types, and a closure
 //! that gives one lane's exact result in `i128`, which is then wrapped to its type. In the mnemonics, `*` is the first
 //! source's type, and those that a GPU lacks are skipped. `lanewise::add` runs each operation on the emulator, in every
 //! encoding that its opcode has.
-//!
-//! `.saturating()` also tests the `clamp` modifier, which saturates the result. `.carrying()` expects the bit above the
-//! result in a lane mask, and a source of type `Mask` is the lane's bit of such a mask. `.only_where(test)` leaves out
-//! the lanes whose sources fail the test, and `.drawn_by` replaces the usual random sources. `field(value, low, count)`
-//! takes `count` bits from bit `low` up, so `field(-1, 0, n)` is a mask of `n` bits.
 
 use super::lanewise;
 use super::operation::{Operation, integer};
@@ -31,12 +25,14 @@ fn sums() -> Vec<Operation> {
     let mut operations = Vec::new();
     for ty in [U16, I16, U32, I32] {
         operations.extend([
+            // `saturating` also tests the `clamp` modifier, which saturates the result.
             integer("v_add_nc_* v_add_*", ty, &[ty; 2], |a, b, _| a + b).saturating(),
             integer("v_sub_nc_* v_sub_*", ty, &[ty; 2], |a, b, _| a - b).saturating(),
             integer("v_subrev_nc_* v_subrev_*", ty, &[ty; 2], |a, b, _| b - a).saturating(),
         ]);
     }
     operations.extend([
+        // `carrying` expects the bit above the result in a lane mask. A `Mask` source is the lane's bit of such a mask.
         integer("v_add_co_u32", U32, &[U32; 2], |a, b, _| a + b).carrying(),
         integer("v_sub_co_u32", U32, &[U32; 2], |a, b, _| a - b).carrying(),
         integer("v_subrev_co_u32", U32, &[U32; 2], |a, b, _| b - a).carrying(),
@@ -47,7 +43,7 @@ fn sums() -> Vec<Operation> {
         integer("v_xad_u32", U32, &[U32; 3], |a, b, c| (a ^ b) + c),
         integer("v_lshl_add_u32", U32, &[U32; 3], |a, b, c| (a << (b % 32)) + c),
         integer("v_add_lshl_u32", U32, &[U32; 3], |a, b, c| (a + b) << (c % 32)),
-        // The hardware supports shifts of up to four bits.
+        // The hardware supports shifts of up to four bits, so lanes with a larger one are left out.
         integer("v_lshl_add_u64", U64, &[U64, U32, U64], |a, b, c| (a << (b % 8)) + c)
             .only_where(|_, b, _| b % 8.0 <= 4.0),
     ]);
@@ -55,6 +51,7 @@ fn sums() -> Vec<Operation> {
 }
 
 fn products() -> Vec<Operation> {
+    // `field(value, low, count)` takes `count` bits from bit `low` up.
     fn unsigned_24(a: i128, b: i128) -> i128 {
         field(a, 0, 24) * field(b, 0, 24)
     }
@@ -131,6 +128,7 @@ fn bit_operations() -> Vec<Operation> {
         integer("v_bfi_b32", U32, &[U32; 3], |mask, b, c| mask & b | !mask & c),
         integer("v_bfe_u32", U32, &[U32; 3], |a, low, count| field(a, low % 32, count % 32)),
         integer("v_bfe_i32", I32, &[I32, U32, U32], |a, low, count| signed_field(a, low % 32, count % 32)),
+        // `field(-1, 0, n)` is a mask of `n` bits.
         integer("v_bfm_b32", U32, &[U32; 2], |count, low, _| field(-1, 0, count % 32) << (low % 32)),
         integer("v_bfrev_b32", U32, &[U32], |a, _, _| (a as u32).reverse_bits().into()),
         integer("v_bcnt_u32_b32", U32, &[U32; 2], |a, b, _| i128::from(a.count_ones()) + b),
@@ -149,7 +147,8 @@ fn byte_operations() -> Vec<Operation> {
         integer("v_perm_b32", U32, &[U32; 3], |high, low, selectors| {
             from_bytes(|index| permuted_byte(high << 32 | low, byte(selectors, index)))
         })
-        // A selector above 12 always gives 0xff, so the masks keep most selectors below 16.
+        // A selector above 12 always gives 0xff, so the masks keep most selectors below 16. These sources replace the
+        // usual random ones.
         .drawn_by(|random| [random.bits(), random.bits(), random.bits() & random.pick(&[0x0f0f_0f0f, 0x0f1f_8f0f])]),
         integer("v_lerp_u8", U32, &[U32; 3], |a, b, round_up| {
             from_bytes(|index| (byte(a, index) + byte(b, index) + byte(round_up, index) % 2) / 2)

@@ -1,19 +1,12 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! tests a lane-wise operation in each encoding that its opcode has.
+//! Runs a lane-wise vector operation on the emulator in each encoding that its opcode has, and compares every lane with
+//! the operation's definition.
+//!
+//! An `Operation` defines one lane's result. An `Instance` is one instruction for it, with registers and modifiers:
+//! `encode` assembles that, and `apply` works out the expected state.
 //!
 //! The shortest encoding runs on every pair of the main edge values, with all lanes on. Each other variant runs once,
-//! on awkward values and with some lanes off. It picks its modifiers at random, so that the many opcodes that share a
-//! modifier test its settings between them.
-//!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
-//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
-//! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
-//!
-//! An `Operation` defines one lane's result. Its `draw`, if set, makes the only sources that it may be given, and its
-//! `domain` says for which sources the result is defined. An `Instance` is one instruction for it, with registers and
-//! modifiers: `encode` assembles that, and `apply` works out the expected state. DPP takes the first source from
-//! another lane, and SDWA uses only a byte or a half of each operand.
+//! with some lanes off, on *awkward* values: a mix of edge cases, values of modest size, and any bits. It picks its
+//! modifiers at random, so that the many opcodes that share a modifier test its settings between them.
 
 use super::dpp::Dpp;
 use super::instance::{Extension, Instance, Location, Part, Rest, VECTOR_REGISTERS, has_half_selectors};
@@ -35,6 +28,7 @@ pub fn add(cases: &mut Cases, operations: Vec<Operation>) {
     }
 }
 
+/// Checks each form of instruction that the GPU under test, `rig.target`, has for the opcode.
 fn check_variants(rig: &mut Rig, operation: &Operation) {
     let target = rig.target;
     let shortest = target.shortest_encoding(rig.opcode);
@@ -70,7 +64,8 @@ fn check_variants(rig: &mut Rig, operation: &Operation) {
     }
     check_awkward(rig, operation, &other_sources);
 
-    // The last two variants, DPP and SDWA, need operands of one register, and take the word that a literal would.
+    // The last two variants are DPP, which takes the first source from another lane, and SDWA, which uses only a byte
+    // or a half of each operand. Both need operands of one register, and take the word that a literal would.
     let fits_one_register = operation.sources.iter().chain([&operation.result]).all(|ty| ty.bits() <= 32);
     if !fits_one_register || has_literal || operation.domain.is_some() {
         return;
@@ -170,6 +165,7 @@ fn check_edges(rig: &mut Rig, operation: &Operation, instance: &Instance) {
     let lanes = rig.target.lanes;
     // Each lane takes one of the 64 pairs, so a 32-lane wave needs two runs.
     for first_pair in (0..MAIN_EDGES * MAIN_EDGES).step_by(lanes) {
+        // A new state has random registers, and some lanes off.
         let mut before = rig.state(VECTOR_REGISTERS);
         before.exec = rig.target.all_lanes();
         for lane in 0..lanes {
@@ -199,7 +195,8 @@ fn check_awkward(rig: &mut Rig, operation: &Operation, instance: &Instance) {
     check(rig, operation, instance, before);
 }
 
-/// The bits of one lane's sources. Now and then the first two are equal, which chance alone would seldom bring about.
+/// The bits of one lane's sources. If the operation has a `draw`, that makes the only sources that it may be given.
+/// Otherwise, now and then the first two are equal, which chance alone would seldom bring about.
 pub fn draw_sources(operation: &Operation, random: &mut Random) -> [u64; 3] {
     if let Some(draw) = operation.draw {
         return draw(random);
@@ -211,6 +208,7 @@ pub fn draw_sources(operation: &Operation, random: &mut Random) -> [u64; 3] {
     values
 }
 
+/// Requires the instruction to turn `before` into the state that `apply` predicts.
 fn check(rig: &mut Rig, operation: &Operation, instance: &Instance, mut before: State) {
     if operation.domain.is_some() || instance.clamp {
         switch_off_undefined_lanes(operation, instance, &mut before);
@@ -223,8 +221,8 @@ fn check(rig: &mut Rig, operation: &Operation, instance: &Instance, mut before: 
     }
 }
 
-/// Switches off the lanes outside the operation's domain, and those that would clamp a negative zero, whose sign the
-/// manuals leave open.
+/// Switches off the lanes outside the operation's domain (the sources for which its result is defined), and those that
+/// would clamp a negative zero, whose sign the manuals leave open.
 fn switch_off_undefined_lanes(operation: &Operation, instance: &Instance, state: &mut State) {
     let clamps_negative_zero = |sources| match operation.result {
         Type::Float(format) => instance.clamp && operation.evaluate(sources, false).bits == format.sign_bit(),

@@ -1,5 +1,4 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers vector ALU instructions, other than the matrix ones.
+//! Tests the emulator's vector ALU instructions, other than the matrix ones, against AMD's manuals.
 //!
 //! Most compute each lane's result from that lane's sources. Such an [`operation`] is a row in one of the tables of
 //! [`integer`], [`float`], [`convert`], [`compare`] and [`dot`]. [`lanewise`] tests it in each of its encodings, as an

@@ -1,15 +1,8 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers moves within a lane that are no plain `v_mov`: swaps, moves indexed by M0, and those of accumulation
-//! registers.
+//! Tests the emulator on the moves within a lane that go beyond `v_mov`: swaps, moves indexed by the scalar register
+//! M0, and moves of accumulation registers.
 //!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
-//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
-//! other.
-//!
-//! M0 is a scalar register that holds an index. CDNA's *accumulation registers* are a second file of vector registers.
-//! `target.short(opcode, destination, source, 0)` assembles a one-word vector instruction, and `target.long` a two-word
-//! one.
+//! Each case starts from a wave with random registers and some lanes off, and works out the state that AMD's manuals
+//! prescribe. `rig.check` requires the code to reach that state. A case is skipped on a GPU that lacks its mnemonic.
 
 use crate::harness::encode::{LongFields, vgpr};
 use crate::harness::{Cases, Place, Registers, Rig, State};
@@ -41,6 +34,7 @@ pub fn cases(cases: &mut Cases) {
     add_accumulator_moves(cases);
 }
 
+/// The one-word encoding of `opcode`, from `SOURCE` to `DESTINATION`. The 0 stands for the unused second source.
 fn named_move(rig: &Rig, opcode: &str) -> Vec<u32> {
     rig.target.short(opcode, DESTINATION, vgpr(SOURCE), 0)
 }
@@ -111,6 +105,7 @@ fn add_indexing_mode(cases: &mut Cases) {
             // The mode's instructions replace only the index and the operand bits of M0.
             expected.m0 = before.m0 & !0xf0ff | operands << 12 | index;
             let body = [
+                // No destination. The sources are `s0`, and the choice of operands to index.
                 rig.target.scalar("s_set_gpr_idx_on", 0, [0, INDEX_SOURCE]),
                 change(rig),
                 named_move(rig, "v_mov_b32"),
@@ -127,12 +122,14 @@ fn add_indexing_mode(cases: &mut Cases) {
     add(cases, "s_set_gpr_idx_mode", |rig| rig.target.sopp(rig.opcode, INDEX_DESTINATION as u16), 5, INDEX_DESTINATION);
 }
 
+/// CDNA's accumulation registers are a second file of vector registers.
 fn add_accumulator_moves(cases: &mut Cases) {
     // The mnemonic, and whether its source and its destination are accumulation registers.
     let moves =
         [("v_accvgpr_read_b32", true, false), ("v_accvgpr_write_b32", false, true), ("v_accvgpr_mov_b32", true, true)];
     for (mnemonic, from_accumulator, to_accumulator) in moves {
         cases.add(mnemonic, move |rig| {
+            // Four registers in each file.
             let mut before = rig.state(4);
             before.accumulators = Registers::random(&mut rig.random, 4, before.lanes);
 

@@ -1,12 +1,9 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers the definition of an instruction that computes each lane's result from that lane's sources, whatever its
-//! encoding.
-//!
-//! An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
+//! Defines, for the emulator's opcode tests, what a vector instruction computes in one lane from that lane's sources,
+//! whatever its encoding.
 //!
 //! The tables of opcodes make an `Operation` with `integer` or `float`, and refine it with the builder methods, each of
 //! which sets one field. The module `lanewise` runs the instruction on the emulator, and compares each lane with
-//! `evaluate`. A *literal* is a constant in the word after an instruction, and a *lane mask* has a bit for each lane.
+//! `evaluate`.
 
 use crate::harness::Random;
 use crate::numbers::{Type, field};
@@ -26,10 +23,11 @@ pub type FloatFn = fn(f64, f64, f64) -> f64;
 /// Where the sources are, for operations that do not simply name three.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
+    /// Each source has an operand field of its own.
     Plain,
     /// The third source is the destination.
     Accumulating,
-    /// The source with this index is a literal.
+    /// The source with this index is a literal: a constant in the word after the instruction.
     Literal(usize),
 }
 
@@ -46,13 +44,13 @@ pub struct Operation {
     pub ulps: u64,
     /// The clamp modifier saturates the integer result.
     pub saturates: bool,
-    /// The bit above the result's goes to a lane mask.
+    /// The bit above the result's goes to a lane mask, which has a bit for each lane.
     pub carries: bool,
     /// Subnormal sources and results count as zero in every mode.
     flushes: bool,
     /// The sources for which the manual defines the result. Other lanes are switched off.
     pub domain: Option<fn(f64, f64, f64) -> bool>,
-    /// Draws the sources' bits, where awkward values of their types would not do.
+    /// Draws the sources' bits, where the usual mix of edge cases, modest values and any bits would not do.
     pub draw: Option<fn(&mut Random) -> [u64; 3]>,
     /// A bit for each source whose `neg` modifier is always set, because for this opcode `neg` means that the source is
     /// signed.

@@ -1,18 +1,12 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers instructions that compute two results in each lane, and the multiply-adds that mix `f16` and `f32` sources.
+//! Tests the emulator on packed instructions, which compute two results in each lane, and on the multiply-adds that mix
+//! `f16` and `f32` sources.
 //!
 //! A packed operand holds a low and a high element. For each source, a bit of `op_sel` chooses the element that goes
 //! into the low result and a bit of `op_sel_hi` the one for the high result. Each result has its own negation bits.
 //!
-//! `cases.add` registers a test for each listed mnemonic, and skips those that the target lacks.
-//! The test gets a `Rig`, which names the opcode and assembles code: `rig.target.short` gives the one-word encoding,
-//! and `long` the two-word one, which has the modifiers. `rig.state(n)` makes a wave with random registers, `n` of them
-//! vector registers, and some lanes off. `rig.check(code, before, expected)` requires the emulator to turn one state
-//! into the other. `check_floats` also takes the places of float results, with the error allowed in ulps (units in the
-//! last place).
-//!
-//! `Place::element(register, bits, index)` is the `index`th value of `bits` bits from that register on. An *awkward*
-//! value is drawn from a mix of edge cases, values of modest size, and any bits.
+//! Each case starts from a wave with random registers and some lanes off, and works out the state that AMD's manuals
+//! prescribe. The `Rig` assembles the instruction and requires it to reach that state. A case is skipped on a GPU that
+//! lacks its mnemonic.
 
 use super::float::{fused_single, maximum, minimum};
 use super::lanewise::draw_sources;
@@ -101,6 +95,7 @@ fn check_packed(rig: &mut Rig, operation: &Operation) {
             // In a packed instruction, the field `abs` takes no absolute value. It negates the high result's sources.
             fields.abs = rig.random.below(1 << count) as u32;
         }
+        // `long` gives the two-word encoding, which has the modifiers.
         check_elements(rig, operation, &rig.target.long(rig.opcode, fields), SOURCES, fields);
     }
 }
@@ -108,6 +103,8 @@ fn check_packed(rig: &mut Rig, operation: &Operation) {
 /// Checks an instruction that has its sources in `registers`, and the modifiers in `fields`.
 fn check_elements(rig: &mut Rig, operation: &Operation, body: &[u32], registers: [usize; 3], fields: LongFields) {
     let bits = operation.result.bits();
+    // Eight vector registers hold the four operands. `Place::element(register, bits, index)` is the `index`th value of
+    // `bits` bits from that register on.
     let mut before = rig.state(8);
     for lane in 0..before.lanes {
         for element in 0..2 {
@@ -131,6 +128,7 @@ fn check_elements(rig: &mut Rig, operation: &Operation, body: &[u32], registers:
             });
             expected.vectors.set(place, lane, operation.evaluate(sources, fields.clamp).bits);
         }
+        // A float result is allowed no error: 0 units in the last place.
         floats.extend(operation.result.format().map(|format| FloatResult { place, format, ulps: 0 }));
     }
     rig.check_floats(body, &before, expected, &floats);
@@ -166,6 +164,7 @@ fn check_mixed(rig: &mut Rig, format: Format, element: usize) {
         for lane in 0..before.lanes {
             for index in 0..3 {
                 let (format, place) = mixed_source(fields, index);
+                // An edge case, a value of modest size, or any bits.
                 before.vectors.set(place, lane, rig.random.awkward(Type::Float(format)));
             }
         }

@@ -1,7 +1,6 @@
-//! This is the build script of `redroc-sys`, the raw bindings to ROCm.
-//!
-//! Link-time mode, for packagers: with `REDROC_LINK=1`, programs depend on the ROCm in `ROCM_PATH`
-//! and have its folder as their run path. Otherwise this does nothing.
+//! Links programs against ROCm at build time, if a packager asks for that. In this link-time mode, with
+//! `REDROC_LINK=1`, programs depend on the ROCm in `ROCM_PATH` and have its folder as their run path. Otherwise the
+//! script does nothing.
 //!
 //! The functions are still looked up at run time. Discovery then finds HIP already loaded, and takes that install.
 

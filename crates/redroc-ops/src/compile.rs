@@ -1,6 +1,4 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! Compiles one instantiation of a kernel template, for [`kernel`](crate::kernel) to load.
+//! Compiles one instantiation of a tensor kernel's C++ template, for [`kernel`](crate::kernel) to load.
 //!
 //! hipRTC reads all of HIP's device API before any source, which takes longer than compiling a typical kernel. These
 //! kernels use little of that API, and `include/intrinsics.h` has that part. So where hipRTC allows it, its own

@@ -1,6 +1,4 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! Element types: [`DType`] names one at run time, and [`Element`] links a Rust type to its `DType`.
+//! The element types of tensors: [`DType`] names one at run time, and [`Element`] links a Rust type to its `DType`.
 //!
 //! The crate-private methods hold the rules that all operations share, such as which type arithmetic is done
 //! in. `include/common.h` defines the same types for the kernels.

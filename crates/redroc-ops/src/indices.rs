@@ -1,14 +1,8 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! Tensors of indices, and the checks that `gather` and `scatter` share.
+//! Tensors of indices, and the checks on them that `gather` and `scatter` share.
 //!
 //! The host checks the shape and type of the user's [`Indices`], and turns them into [`CheckedIndices`], which have
 //! one index for each element that is moved. The values are on the GPU, so the kernel checks each against an
 //! [`IndexedAxis`].
-//!
-//! *Padded* indices may hold their type's highest value, which stands for no element and is no error.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use bytemuck::NoUninit;
 use redroc::Result;
@@ -40,6 +34,7 @@ use crate::{Layout, Tensor, ensure};
 pub struct Indices<'a> {
     tensor: &'a Tensor<'a>,
     axis: usize,
+    /// Whether the index type's highest value stands for no element, and so is no error.
     padded: bool,
 }
 

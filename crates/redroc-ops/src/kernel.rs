@@ -1,6 +1,4 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! Compiles a kernel template on first use, keeps it loaded, and launches it.
+//! Compiles a tensor kernel's C++ template on first use, keeps it loaded, and launches it.
 //!
 //! Each operation declares a static [`Source`] for its `.hip` file. To launch, it asks [`Source::kernel`] for an
 //! instantiation by its C++ name, such as `gather<u32, i32, 16, 4>`, and calls [`Kernel::launch`] with a
@@ -51,7 +49,7 @@ macro_rules! source_file {
 }
 pub(crate) use source_file;
 
-/// A kernel's argument: a plain value, or a [`Pointer`](crate::tensor::Pointer).
+/// A kernel's argument: a value that is passed as its bytes, or a [`Pointer`](crate::tensor::Pointer).
 pub(crate) trait Argument {
     /// Appends this argument to a launch.
     fn add_to<'a>(&'a self, launch: &mut LaunchArgs<'a>);
@@ -174,7 +172,8 @@ impl Source {
 
 /// A grid of `tiles` × `splits` workgroups of `threads` threads. `splits` must not exceed [`MAX_GRID_Y`].
 ///
-/// The x axis is capped, so the kernel must loop over its tiles with `FOR_EACH_TILE` or `FOR_EACH_INDEX`.
+/// The x axis is capped, so the kernel must loop over its tiles (the units of a workgroup's work) with `FOR_EACH_TILE`
+/// or `FOR_EACH_INDEX`.
 pub(crate) fn grid(tiles: usize, splits: usize, threads: usize) -> LaunchConfig {
     let workgroups = tiles.min(MAX_GRID_X) as u32;
     LaunchConfig { grid_dim: (workgroups, splits as u32, 1), block_dim: (threads as u32, 1, 1), shared_mem_bytes: 0 }
@@ -215,8 +214,7 @@ impl Kernel {
     }
 
     /// Enqueues a kernel whose last parameter is a `Report` (see `common.h`), which `arguments` leaves out. If the
-    /// kernel raises the report, the stream's next synchronisation fails with `fault`.
-    /// A `Fault` is a static error message.
+    /// kernel raises the report, the stream's next synchronisation fails with `fault`. That holds the error's message.
     ///
     /// # Safety
     ///

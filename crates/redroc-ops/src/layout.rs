@@ -1,13 +1,9 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! Where a tensor's elements lie in its buffer.
+//! Describes where a tensor's elements lie in its buffer, by a shape, strides and an offset.
 //!
 //! The element at indices `i` has the *position* `offset + Σ i[axis] · strides[axis]`, counted in elements.
 //! Every constructor checks that all positions lie in `0..isize::MAX`, so the rest of the crate can compute
 //! offsets without checking for overflow. A `Tensor` then compares [`Layout::buffer_len`] with its buffer.
 //! Slicing, permuting, broadcasting and reshaping only make a new layout, and move no data.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::ops::Range;
 
@@ -293,8 +289,8 @@ impl Layout {
         len.ok_or_else(|| invalid(format_args!("the shape {:?} has no axis {axis}", self.shape())))
     }
 
-    /// The stride of an axis, or 0 if the axis is too short to step along. The stride of such an axis is
-    /// unchecked, so arithmetic on it could overflow.
+    /// The stride of an axis, or 0 if its length is below 2. The stride of such an axis is unchecked, so arithmetic on
+    /// it could overflow.
     pub(crate) fn effective_stride(&self, axis: usize) -> isize {
         if self.shape[axis] > 1 { self.strides[axis] } else { 0 }
     }

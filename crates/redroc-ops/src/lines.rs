@@ -1,5 +1,3 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
 //! Splits tensors into lines along one axis, for the operations that treat each line by itself: scans, sorts,
 //! softmax and the norms.
 //!

@@ -1,12 +1,8 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
-//! The operands of every operation: a buffer, an element type, and a layout that was checked against both.
+//! The operands of every tensor operation: a GPU buffer, an element type, and a layout that was checked against both.
 //!
 //! A [`Tensor`] guarantees that each of its elements is inside its buffer and aligned. A [`TensorMut`] adds an
 //! exclusive borrow, and that no two elements overlap. So a kernel that stays within its tensors' layouts is
 //! memory-safe. A kernel receives each tensor as a [`Pointer`], and the strides in its plan.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc::Result;
 use redroc::hip::{DeviceAddress, DevicePtr, DevicePtrMut, HipView, LaunchArgs};

@@ -1,6 +1,4 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
-//! Plans how a kernel steps through several tensors of one shape at once.
+//! Plans how a kernel steps through several tensors of one shape at once. Those tensors are its *operands*.
 //!
 //! A thread has one flat index, and needs the offset of its element in each operand. That costs a division for
 //! each axis, so the host first makes the axes as few as it can:
@@ -19,9 +17,6 @@
 //! and [`unrolled`](Axes::unrolled) to give each thread several steps. [`Axes::walk`] turns the inner [`MAX_RANK`]
 //! axes into a [`Walk`], which is a kernel argument. If there are more axes, [`Axes::for_each_launch`] loops over
 //! the rest on the host. `include/walk.h` is the GPU's half of this file.
-//!
-//! The *operands* are the tensors. An axis is *dense* in one if its stride there is 1. A *pack* is up to 16 bytes of
-//! adjacent elements, which one vector access moves.
 
 use std::cmp::Reverse;
 
@@ -122,15 +117,15 @@ impl<const N: usize> Axes<N> {
         (0..N).map(span).fold(self.count(), usize::max)
     }
 
-    /// Whether an operand's strides allow accesses of `width` elements: the inner axis is dense, and the other
+    /// Whether an operand's strides allow accesses of `width` elements: the inner axis has a stride of 1, and the other
     /// axes keep the alignment. The caller checks the first element's alignment and the inner axis's length.
     pub fn is_packable(&self, operand: usize, width: usize) -> bool {
         let outer = &self.0[..self.rank() - 1];
         self.inner().strides[operand] == 1 && outer.iter().all(|axis| keeps_alignment(axis.strides[operand], width))
     }
 
-    /// Makes each step along the inner axis a pack of `width` elements. Elements after the last whole pack are
-    /// left out.
+    /// Makes each step along the inner axis a *pack*: `width` adjacent elements, which one vector access moves.
+    /// Elements after the last whole pack are left out.
     pub fn packed(mut self, width: usize) -> Self {
         let inner = self.0.last_mut().expect("there is an axis");
         *inner = Axis { len: inner.len / width, strides: inner.strides.map(|stride| stride * width as isize) };

@@ -1,6 +1,4 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
-//! Temporary GPU memory, for an operation that takes more than one kernel.
+//! Temporary GPU memory, for a tensor operation that takes more than one kernel.
 //!
 //! A workspace is allocated on the operation's stream, and may be dropped as soon as the kernels are enqueued:
 //! `redroc` orders any reuse of the memory after them.

@@ -1,7 +1,5 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Tensors whose offsets or number of elements pass 2³². The host cannot afford a reference of that size, so the inputs
-//! follow a formula from which the checked results can be worked out.
+//! Tests operations on tensors whose offsets or number of elements pass 2³². The host cannot afford a reference of that
+//! size, so the inputs follow a formula from which the checked results can be worked out.
 
 use redroc::hip::HipContext;
 use redroc_ops::*;
@@ -86,7 +84,8 @@ fn more_than_four_billion_elements_are_all_visited() -> redroc::Result<()> {
     assert_eq!(reduced(Reduction::Sum, &[0, 1], &[])?, [down * COLUMNS as i64 + across * ROWS as i64 + raised]);
     assert_eq!(reduced(Reduction::Sum, &[1], &[ROWS])?[ROWS - 1], sum(&mut last_row.iter().copied()));
     assert_eq!(reduced(Reduction::ArgMax, &[0, 1], &[])?, [count as i64 - 3]);
-    // A column first peaks in row 100, unless it holds the 250.
+    // `ArgMax` gives the first of equal maxima. The row's term is `row % 101`, so a column first peaks in row 100,
+    // unless it holds the 250.
     assert_eq!(reduced(Reduction::ArgMax, &[0], &[COLUMNS])?[COLUMNS - 4..COLUMNS - 2], [100, ROWS as i64 - 1]);
 
     // A transpose, of which the last three rows are checked.

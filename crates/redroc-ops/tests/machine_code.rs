@@ -1,13 +1,8 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//! Checks the machine code that AMD's GPUs would run for the tensor benchmark's cases, and the bytes that it would
+//! move. A case is one operation, such as `softmax`.
 //!
-//! Looks at what AMD's GPUs would run for the benchmark's cases, and at the bytes that they would move.
-//!
-//! These stand in for timings where there is no AMD GPU. The emulator's count of bytes is compared with the least that
-//! each case needs, and LLVM's disassembler shows whether each kernel has 16-byte loads and stores.
-//!
-//! A case is one operation, such as `softmax`, named in `MATRIX_CASES`. `Operands::run` enqueues a case, and returns
-//! the bytes that it must read and write. `__compile_loaded` compiles every kernel that this process has loaded again,
-//! for another GPU.
+//! These tests stand in for timings where there is no AMD GPU. The emulator's count of bytes is compared with the least
+//! that each case needs, and LLVM's disassembler shows whether each kernel has 16-byte loads and stores.
 
 #[path = "../benches/tensors/cases.rs"]
 mod cases;
@@ -18,7 +13,7 @@ use redroc::CodeObject;
 use redroc::hip::HipContext;
 use redroc_tests::{Child, Disassembler};
 
-/// Runs the cases whose name `wanted` accepts, and gives the bytes that the last one needs.
+/// Runs the cases whose name `wanted` accepts, and gives the bytes that the last one must read and write.
 fn run_cases(wanted: impl Fn(&str) -> bool) -> usize {
     let stream = HipContext::new(0).unwrap().default_stream();
     // Rows of 4,096, as in the benchmark's first shape. The launch plans change when there are too few rows to fill the
@@ -91,6 +86,7 @@ fn check_machine_code(processors: &[&str]) {
     for processor in processors {
         // The second argument is the number of lanes in a wave.
         let llvm = Disassembler::new(processor, if processor.starts_with("gfx9") { 64 } else { 32 });
+        // This compiles every kernel that the process has loaded again, for that GPU.
         let kernels = redroc_ops::__compile_loaded(&processor.parse().unwrap()).unwrap();
         // About one kernel for each case in each of the two types, since cases may share one.
         assert!(kernels.len() >= 2 * (MATRIX_CASES.len() - 1));

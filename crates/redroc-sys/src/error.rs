@@ -1,6 +1,4 @@
-//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
-//!
-//! The error of every binding: why its library, or its function, could not be loaded.
+//! The error of every raw ROCm binding: why its library, or its function, could not be loaded.
 //!
 //! The loader remembers each failure and returns it from every later call, so the error is cheap to clone.
 

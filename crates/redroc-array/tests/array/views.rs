@@ -1,14 +1,4 @@
-//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! Slices and other views, which must read and write the elements that the same views of `ndarray` do.
-//!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
-//! axes. `axis_order` draws a permutation. `pair` gives the same random values on the host and, with random strides, on
-//! the GPU; a few are edge cases such as NaN. `assert_refused` expects an error whose text has the given parts. Sizes
-//! and numbers of rounds are arbitrary unless a comment explains them.
-//!
-//! `assert_same` downloads a GPU array, and wants the shape and the elements of a host one. NaN matches NaN, and −0
-//! matches 0.
+//! Tests that slices and other views of a GPU array read and write the same elements as those of `ndarray`.
 
 use crate::*;
 
@@ -41,6 +31,7 @@ fn random_slices(rig: &mut Rig, shape: &[usize]) -> Vec<SliceInfoElem> {
 fn slices_read_and_write_what_ndarrays_do() -> Result<()> {
     let mut rig = Rig::new(1);
     for _ in 0..100 {
+        // From 0 to 4 axes. `pair` gives the same random values on the host and, with random strides, on the GPU.
         let shape = rig.any_shape(0);
         let (mut a, mut x) = rig.pair::<i32>(&shape);
         let slices = random_slices(&mut rig, &shape);

@@ -1,4 +1,4 @@
-//! Prints the rate of each tensor kernel in GB/s, beside that of a plain copy on the same GPU.
+//! Prints the rate of each tensor kernel in GB/s, beside that of a buffer-to-buffer copy on the same GPU.
 //!
 //! An argument keeps only the lines that contain it. `peers.py` adds PyTorch's rates.
 
@@ -11,7 +11,7 @@ use redroc::Result;
 use redroc::hip::{HipContext, HipStream};
 use redroc_timing::Rounds;
 
-/// The `u32` elements of the plain copy: 256 MiB.
+/// The `u32` elements of the copy that rates are compared with: 256 MiB.
 const COPY_ELEMENTS: usize = 1 << 26;
 /// Each shape, with the cases that run on it. All have about as many elements as the copy. A case is the name of an
 /// operation in `cases.rs`, and a `permute` is a copy with its axes in the order of the digits.

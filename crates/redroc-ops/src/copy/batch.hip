@@ -1,11 +1,8 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+// The kernel that makes several small, independent copies of rows in one launch. batch.rs collects the copies.
 //
-// Several small, independent copies of rows in one launch. batch.rs collects them.
-//
-// Thread layout: blockIdx.y picks the copy. Along x, each thread moves one unit of 16 bytes, counted in row-major
-// order. The grid is as wide as the largest copy needs, so the threads past a smaller copy's end do nothing.
-//
-// From common.h: BLOCK is the usual size of a workgroup, 256; UNROLL unrolls a loop.
+// Thread layout: workgroups have BLOCK threads, and blockIdx.y picks the copy. Along x, each thread moves one unit of
+// 16 bytes, counted in row-major order. The grid is as wide as the largest copy needs, so the threads past a smaller
+// copy's end do nothing.
 #include "walk.h"
 
 // All sizes are in units of 16 bytes.

@@ -1,14 +1,10 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! Several small copies in one launch, over raw addresses.
+//! Makes several small copies between raw GPU addresses in one launch.
 //!
 //! A small copy costs more to launch than to run, and candle's `Tensor::cat` makes one for each part. So the
 //! `candle-kernels` stand-in collects [`RowCopy`]s in a [`CopyBatch`], and launches them together with the kernel in
 //! `batch.hip`. The copies of a batch run in no particular order, so a batch refuses one that depends on another.
 //!
 //! Only that stand-in uses this module. It is outside the compatibility promise.
-//!
-//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,7 +25,7 @@ const MAX_COPIES: usize = 8;
 /// A larger copy takes longer than its launch, and gains nothing from a batch.
 const MAX_BYTES: usize = 8 << 20;
 
-/// One side of a copy: rows of `width` bytes whose starts are `pitch` bytes apart.
+/// The source or the destination of a copy: rows of `width` bytes whose starts are `pitch` bytes apart.
 #[derive(Clone, Copy, Debug)]
 struct Rows {
     /// The address of the first row.
@@ -83,7 +79,8 @@ pub struct RowCopy {
 }
 
 impl RowCopy {
-    /// A copy of `count` rows of `width` bytes. Each side is an address and a pitch in bytes.
+    /// A copy of `count` rows of `width` bytes. `from` and `to` are each an address and a pitch: the bytes from one
+    /// row's start to the next.
     ///
     /// Gives `None` if the copy is empty, too large to gain from a batch, or not aligned to 16 bytes.
     pub fn new(from: (DeviceAddress, usize), to: (DeviceAddress, usize), count: usize, width: usize) -> Option<Self> {

@@ -1,14 +1,8 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//! Copies a tensor between any two layouts, or fills it with one value.
 //!
-//! Copies between any two layouts, and fills.
-//!
-//! Most copies are the elementwise expression "input 0", and a fill is a constant expression, so both go to
-//! [`map()`]. A copy whose input and output are dense along different axes would then access one of them with a
-//! large stride, and goes to the tiled kernels of [`transpose`] instead. [`batch`] is separate: it serves candle.
-//!
-//! An axis is *dense* in a tensor if the tensor's stride along that axis is 1.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
+//! Most copies are the elementwise expression "input 0", and a fill is a constant expression, so both go to [`map()`].
+//! A copy whose input and output are dense (have a stride of 1) along different axes would then access one of them with
+//! a large stride, and goes to the tiled kernels of [`transpose`] instead. [`batch`] is separate: it serves candle.
 
 pub mod batch;
 mod transpose;

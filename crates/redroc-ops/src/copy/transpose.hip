@@ -1,16 +1,9 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+// Kernels that copy a batch of matrices from row-major to column-major. transpose.rs plans the launch.
 //
-// Copies a batch of matrices from row-major to column-major. transpose.rs plans the launch.
-//
-// A workgroup copies one square tile at a time. It reads the tile along rows and writes it along columns, so both sides
-// access runs of adjacent bytes. `transpose_packs` turns the data in registers, and needs sizes and addresses that
-// allow vector accesses. `transpose` turns it in LDS (shared memory), and takes any sizes and addresses. A side is
-// dense along the axis on which its stride is 1.
-//
-// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
-// 256; I is the index type, i32 or i64; UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to
-// 16 bytes of adjacent elements, which one instruction loads or stores. A Walk turns a flat index into an offset in
-// each tensor, or operand.
+// A workgroup copies one square tile at a time. It reads the tile along rows and writes it along columns, so that both
+// the loads and the stores cover runs of adjacent bytes. `transpose_packs` turns the data in registers, and needs sizes
+// and addresses that allow vector accesses. `transpose` turns it in LDS (shared memory), and takes any sizes and
+// addresses.
 #include "pack.h"
 #include "walk.h"
 
@@ -18,21 +11,22 @@
 enum { OUT, IN };
 
 struct Plan {
-    // The first element of each matrix.
+    // The first element of each matrix. A Walk turns a flat index into an offset in each tensor, or operand.
     Walk<2> matrices;
     // How many tiles cover a matrix's width and its height.
     Divisor tiles_across;
     Divisor tiles_down;
     i64 rows;
     i64 columns;
-    // The leading dimensions. The input is dense within a row, and the output within a column.
+    // The leading dimensions. The input has a stride of 1 within a row, and the output within a column.
     i64 in_row_stride;
     i64 out_column_stride;
     // The number of tiles in all matrices.
     i64 tiles;
 };
 
-// Where a tile is. Tiles are numbered across a matrix, then down it, and then through the batch.
+// Where a tile is. Tiles are numbered across a matrix, then down it, and then through the batch. I is the type of
+// indices and offsets: i32 where they all fit, or else i64.
 template <class I> struct Tile {
     // The tile's top left corner within its matrix.
     I row;
@@ -70,12 +64,14 @@ __global__ void __launch_bounds__(BLOCK) transpose_packs(const Plan plan, T* out
     const int square_column = sizeof(T) < 4 ? along : across;
     const int square_row = sizeof(T) < 4 ? across : along;
 
+    // A workgroup takes every gridDim.x-th tile, since the grid may be smaller than the work.
     FOR_EACH_TILE(I, number, plan.tiles) {
         const Tile<I> tile(plan, number, SQUARES_PER_SIDE * V);
         const I column = tile.column + square_column * V;
         const I row = tile.row + square_row * V;
         if (row >= I(plan.rows) || column >= I(plan.columns)) continue;
 
+        // A Pack is up to 16 bytes of adjacent elements, which one instruction moves.
         Pack row_packs[V];
         // Pointers are stepped, since an index would cost a multiplication and a widening for each access.
         const T* from = in + (tile.matrix[IN] + row * I(plan.in_row_stride) + column);

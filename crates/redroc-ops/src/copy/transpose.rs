@@ -1,14 +1,9 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! Plans a copy whose input and output are dense along different axes, for the kernels in `transpose.hip`.
+//! Plans a transposing copy for the kernels in `transpose.hip`: one whose input and output are *dense* (have a stride
+//! of 1) along different axes.
 //!
 //! Those two axes form a matrix, named as in the input: the input is dense along its *rows*, from column to column,
 //! and the output is dense down its *columns*. Any other axes make a batch of such matrices. Each workgroup copies
 //! square tiles, so that its loads and its stores both cover runs of adjacent bytes.
-//!
-//! *Dense* means a stride of 1. A *pack* is up to 16 bytes of adjacent elements, which one vector load or store moves.
-//!
-//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 
@@ -22,7 +17,7 @@ use crate::walk::{Axes, Axis, Divisor, Walk, index_type, keeps_alignment};
 
 static SOURCE: Source = Source::new(source_file!("transpose.hip"), &[]);
 
-// The operands of the axes.
+// Which of an axis's strides belongs to which tensor.
 const OUT: usize = 0;
 const IN: usize = 1;
 
@@ -73,6 +68,7 @@ pub(super) fn run(stream: &Arc<HipStream>, axes: &Axes<2>, column_axis: usize, x
     let dtype = x.dtype();
     let width = dtype.max_vector_width().min(MAX_SQUARE_SIDE);
     let mut outer_strides = batch_axes.clone().flat_map(|axis| axis.strides).chain([in_row_stride, out_column_stride]);
+    // A pack is up to 16 bytes of adjacent elements, which one vector access moves.
     let can_pack = rows.len.is_multiple_of(width)
         && columns.len.is_multiple_of(width)
         && outer_strides.all(|stride| keeps_alignment(stride, width))

@@ -1,17 +1,11 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//
-// For each position of the output, copies what an index picks along one axis of the input. mod.rs plans the launch.
+// The kernel of `gather` and `index_select`. For each position of the output, it copies what an index picks along one
+// axis of the input. mod.rs plans the launch.
 //
 // The kernel moves items of BYTES bytes: one element, or several adjacent elements that share an index.
 //
 // Thread layout: each thread has one flat index of the walk, and takes U steps along the unrolled axis (walk.h), with
 // one item at each. Neighbouring threads write neighbouring items. A thread loads all its indices, then all its items,
 // and then stores, so that the loads of each kind are in flight together.
-//
-// From common.h: FOR_EACH_INDEX loops over this thread's share of the indices; BLOCK is the usual size of a workgroup,
-// 256; I is the index type, i32 or i64; UNROLL unrolls a loop. A Pack is up to 16 bytes of adjacent elements, which one
-// instruction loads or stores. A Walk turns a flat index into an offset in each tensor, or operand. Raising a Report
-// makes the stream's next synchronisation fail.
 #include "indices.h"
 #include "pack.h"
 #include "walk.h"
@@ -20,19 +14,22 @@
 enum { OUT, IN, INDICES, POSITION, OPERANDS };
 
 struct Plan {
-    // Offsets are in bytes for the output and the input, and in elements for the indices. The input's offset leaves
-    // out the indexed axis.
+    // Offsets are in bytes for the output and the input, and in elements for the indices. The input's offset leaves out
+    // the indexed axis. A Walk turns a flat index into an offset in each tensor, or operand.
     Walk<OPERANDS> walk;
     UnrolledAxis<OPERANDS> unrolled;
     // The stride is in bytes.
     IndexedAxis indexed_axis;
 };
 
-// `Index` is the element type of `indices`. common.h lists the other template parameters.
+// `Index` is the element type of `indices`. BYTES is the size of an item, and U the items for each thread. I is the
+// type of indices and offsets: i32 where they all fit, or else i64. Raising the report makes the stream's next
+// synchronisation fail.
 template <class Index, class I, int BYTES, int U>
 __global__ void __launch_bounds__(BLOCK)
     gather(const Plan plan, u8* out, const u8* in, const Index* indices, const Report report) {
     const UnrolledAxis<OPERANDS>& unrolled = plan.unrolled;
+    // A thread may take several indices, since the grid may be smaller than the work.
     FOR_EACH_INDEX(I, index, plan.walk.count) {
         I offsets[OPERANDS];
         plan.walk.locate(index, offsets);
@@ -40,7 +37,8 @@ __global__ void __launch_bounds__(BLOCK)
         Index loaded_indices[U];
         // The index of the current step. It carries over if the steps share one.
         Index picked;
-        // An item stays zero if its index is padding or out of range.
+        // An item stays zero if its index is padding or out of range. A Pack is up to 16 bytes of adjacent elements,
+        // which one instruction moves.
         Pack items[U] = {};
 
         UNROLL for (int u = 0; u < U; u++) {

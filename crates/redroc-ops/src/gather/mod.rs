@@ -1,6 +1,4 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! Reading by index: [`gather`] and [`index_select`], which share the kernel in `gather.hip`.
+//! Reads a tensor's elements by index: [`gather`] and [`index_select`], which share the kernel in `gather.hip`.
 //!
 //! The kernel moves bytes, so it does not depend on the element type. The host treats the bytes of an element as
 //! one more axis. Where one index picks a whole dense row, that axis merges with the row's, and the kernel can move
@@ -8,8 +6,6 @@
 //!
 //! The *walk* turns a thread's index into an offset in each tensor. From there the thread takes `UNROLL` steps along
 //! one axis, the *unrolled* axis. `walk.rs` plans both.
-//!
-//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 

@@ -1,17 +1,13 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+// The kernel for sliding windows and resampling over images: unfolding, folding, transposed convolution, pooling and
+// resizing. plan.rs plans the launch.
 //
-// Sliding windows and resampling, over images. plan.rs plans the launch.
+// Thread layout: one thread for each element of the output, in the order of the output's memory. From the thread's flat
+// index, the walk (walk.h) gives the offsets of its image in the input and of its filter in the weight, and two
+// coordinates, y and x. An operation is a struct whose `compute` makes the element from those. No thread shares
+// anything with another.
 //
-// Thread layout: one thread for each element of the output, in the order of the output's memory. The walk gives the
-// thread the offsets of its image in the input and of its filter in the weight, and two coordinates, y and x. An
-// operation is a struct whose `compute` makes the element from those. No thread shares anything with another.
-//
-// A window has taps, which are `dilation` apart, and moves by `window_stride` from one position to the next. At the
-// position p, tap t covers the coordinate p · window_stride + t · dilation − padding.
-//
-// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
-// 256; I is the index type, i32 or i64; `widen` converts a narrow float to f32, and leaves other types as they are;
-// INLINE marks an inlined device function. A Walk turns a flat index into an offset in each tensor, or operand.
+// A window's taps, the elements that it covers, are `dilation` apart. It moves by `window_stride` from one position to
+// the next. At the position p, tap t covers the coordinate p · window_stride + t · dilation − padding.
 #include "walk.h"
 
 // The height or the width.
@@ -29,6 +25,7 @@ struct ImageAxis {
     f64 scale;
     f64 centre;
 
+    // I is the type of indices and offsets: i32 where they all fit, or else i64.
     template <class I> INLINE bool contains(I coordinate) const { return coordinate >= 0 && coordinate < I(length); }
 
     // Visits the input's coordinates under a window that starts at `start` in the padded input. Taps on the padding
@@ -92,6 +89,7 @@ struct Unfold {
 template <class T, class I, class Visit>
 INLINE void for_each_in_window(const Plan& plan, const T* in, I y, I x, Visit visit) {
     plan.down.for_each_covered(y, [&](I row) {
+        // `widen` converts a narrow float to f32, and leaves other types as they are.
         plan.across.for_each_covered(x, [&](I column) { visit(widen(plan.read(in, row, column))); });
     });
 }
@@ -192,6 +190,7 @@ struct Bilinear {
 template <class Operation, class T, class I>
 __global__ void __launch_bounds__(BLOCK) image(const Plan plan, T* out, const T* in, const T* weight) {
     const I count = plan.walk.count;
+    // A workgroup takes every gridDim.x-th tile, since the grid may be smaller than the work.
     FOR_EACH_TILE(I, tile, div_ceil<I>(count, BLOCK)) {
         const I index = tile * BLOCK + threadIdx.x;
         if (index >= count) break;

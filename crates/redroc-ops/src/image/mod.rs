@@ -1,18 +1,10 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//! Operations on tensors of images: the building blocks of convolutions, pooling and resampling.
 //!
-//! Operations on images: the parts of convolutions, pooling and resampling.
-//!
-//! Images have the shape `[batch, channels, height, width]`. Each function here checks its shapes, and describes
-//! itself as a [`Launch`] of the one kernel in `image.hip`, which computes each element of the output by itself.
-//! Its list of [`Step`]s has an entry for each axis of the output.
-//! A step says what moving by one along that axis does to the place that is read: `Step::Down(n)` and
-//! `Step::Across(n)` add n to the image coordinates y and x, and the others move through the input or the weight.
-//!
-//! `Step::along(x, 0)` steps through the batch of `x`, and `Step::along(x, 1)` through its channels.
-//! `ImageAxis::pair(x, 2)` describes its axes 2 and 3, the height and the width. A window's *taps* are the elements
-//! that it covers.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
+//! Images have the shape `[batch, channels, height, width]`. Each function here checks its shapes, and describes itself
+//! as a [`Launch`] of the one kernel in `image.hip`, which computes each element of the output by itself. The launch
+//! has a [`Step`] for each axis of the output, which says what moving by one along that axis does to the place that is
+//! read: `Step::Down(n)` and `Step::Across(n)` add n to the image coordinates y and x, and the others move through the
+//! input or the weight.
 
 mod plan;
 mod window;
@@ -77,6 +69,7 @@ pub fn unfold(stream: &Arc<HipStream>, x: &Tensor, window: Window, out: &mut Ten
     let [down, across] = window.positions([height, width])?;
     let Window { size, stride, dilation, .. } = window;
     out.inner().expect("unfold", "out", x.dtype(), &[batch, down, across, channels, size[0], size[1]])?;
+    // `Step::along(x, axis)` moves through an axis of `x`: here 0 is the batch, and 1 the channels.
     let steps = &[
         Step::along(x, 0),
         Step::Down(stride[0]),
@@ -90,6 +83,7 @@ pub fn unfold(stream: &Arc<HipStream>, x: &Tensor, window: Window, out: &mut Ten
         x: &x.as_integers(),
         weight: None,
         steps,
+        // The height and the width are axes 2 and 3.
         image_axes: window.apply_to(ImageAxis::pair(x, 2)),
         max_coordinate: window.max_coordinate([height, width]),
     };
@@ -184,7 +178,8 @@ fn check_transposed_output(
     Ok([height, width])
 }
 
-/// The image axes of such an operation, from the input's axes for the window's positions and those for its taps.
+/// The image axes of such an operation, from the input's axes for the window's positions and those for its taps, which
+/// are the elements that it covers.
 fn transposed_axes(window: Window, positions: [ImageAxis; 2], taps: [ImageAxis; 2]) -> [ImageAxis; 2] {
     let image_axes = window.apply_to(positions);
     [0, 1].map(|axis| ImageAxis { tap_stride: taps[axis].stride, ..image_axes[axis] })

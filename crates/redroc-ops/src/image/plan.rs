@@ -1,13 +1,9 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//! Plans and launches the one kernel that all operations on images share, from pooling to resizing.
 //!
-//! The one launch that every operation on images makes.
-//!
-//! The kernel in `image.hip` has one thread for each element of the output. A walk gives that thread offsets in the
-//! input and the weight, which account for the batch and the channel, and two coordinates, y and x. An operation
-//! describes itself by a [`Launch`]: what a [`Step`] along each axis of the output does to those four numbers, and
-//! the height and the width of the input as [`ImageAxis`] values.
-//!
-//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
+//! The kernel in `image.hip` has one thread for each element of the output. From the thread's index, a `Walk` computes
+//! offsets in the input and the weight, which account for the batch and the channel, and two coordinates, y and x. An
+//! operation describes itself by a [`Launch`]: what a [`Step`] along each axis of the output does to those four
+//! numbers, and the height and the width of the input as [`ImageAxis`] values.
 
 use std::sync::Arc;
 

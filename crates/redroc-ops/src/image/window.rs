@@ -1,6 +1,4 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! The geometry of a sliding window, which convolutions and pooling share.
+//! The geometry of a window that slides over images, which convolutions and pooling share.
 //!
 //! Along each axis, the window's *taps* are the elements that it covers. With 3 taps, a dilation of 2, a stride of 3
 //! and a padding of 1:
@@ -10,8 +8,6 @@
 //! position 0    x     x     x
 //! position 1             x     x     x
 //! ```
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc::Result;
 

@@ -1,7 +1,5 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//
-// What every kernel includes: loops over a grid, the element types and conversion between them, and fault reports.
-// dtype.rs has the same types on the host.
+// What every tensor kernel includes: loops over a grid, the element types and conversion between them, and fault
+// reports. dtype.rs has the same types on the host.
 //
 // The kernels name their template parameters alike:
 //

@@ -1,14 +1,9 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//
-// Shuffles and reductions among the threads of a workgroup.
+// Shuffles and reductions that let the threads of a workgroup combine their values.
 //
 // A wave has 32 or 64 lanes, depending on the GPU. Shuffles here stay within 32 lanes, a "warp", and larger groups go
 // through LDS (shared memory). So values are combined in the same order, and round alike, at both wave sizes.
 //
 // Every thread of the workgroup must make the call, and workgroups must be one-dimensional.
-//
-// From common.h: Wrapping<T> is the type in which arithmetic on a T wraps; UNROLL unrolls a loop; INLINE marks an
-// inlined device function.
 #pragma once
 #include "common.h"
 
@@ -56,5 +51,6 @@ template <class T, class Merge> INLINE T group_reduce(T value, int size, Merge m
 
 // Addition in which integers wrap.
 struct Plus {
+    // Arithmetic in Wrapping<T> wraps, where a signed T would overflow.
     template <class T> INLINE T operator()(T a, T b) const { return T(Wrapping<T>(a) + Wrapping<T>(b)); }
 };

@@ -1,9 +1,4 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//
-// The bounds check that every index from a tensor must pass before gather or scatter uses it.
-//
-// From common.h: INLINE marks an inlined device function. Raising a Report makes the stream's next synchronisation
-// fail.
+// The bounds check that an index read from a tensor must pass before a gather or scatter kernel uses it.
 #pragma once
 #include "common.h"
 
@@ -14,7 +9,8 @@ struct IndexedAxis {
     // Whether the index type's highest value stands for no element.
     u64 padded;
 
-    // Whether an index names an element. One that does not, and is not padding, raises the report.
+    // Whether an index names an element. One that does not, and is not padding, raises the report. Raising the report
+    // makes the stream's next synchronisation fail.
     template <class Index> INLINE bool check(Index index, const Report& report) const {
         if (padded && index == highest<Index>()) return false;
         // A negative index becomes too large, so one comparison checks both ends.

@@ -1,6 +1,5 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//
-// The few parts of HIP's device API that these kernels use, written over clang's built-ins and ROCm's device library.
+// The few parts of HIP's device API that the tensor kernels use, written over clang's built-ins and ROCm's device
+// library.
 //
 // hipRTC has all of that API built in, but reading it takes longer than compiling a typical kernel. So where it can,
 // `compile.rs` switches hipRTC's header off and has this file included first. Elsewhere, as on NVIDIA, this file is not

@@ -1,12 +1,8 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//
-// Vector loads and stores. A pack is up to 16 bytes of adjacent elements, which one instruction moves.
+// Vector loads and stores for the tensor kernels. A pack is up to 16 bytes of adjacent elements, which one instruction
+// moves.
 //
 // A pack is four untyped words, whatever it holds, with the elements in memory order. Narrow elements stay packed,
 // and so take few registers, until `get` extracts them.
-//
-// From common.h: UNROLL unrolls a loop; INLINE marks an inlined device function.
-// `to_bits` and `from_bits` convert between an element and its raw bits. If<c, A, B> is the type A if c, or else B.
 #pragma once
 #include "common.h"
 
@@ -26,6 +22,7 @@ struct Pack {
             return {{all.x, all.y}};
         } else {
             static_assert(BYTES == 4 || BYTES <= 2, "no access has that size");
+            // If<c, A, B> is the type A if c holds, or else B.
             return {{*reinterpret_cast<const If<BYTES == 4, u32, If<BYTES == 2, u16, u8>>*>(from)}};
         }
     }

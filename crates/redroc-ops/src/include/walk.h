@@ -1,9 +1,5 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//
 // Turns a thread's flat index into an offset in each of several tensors of one shape, called the operands.
 // walk.rs simplifies the axes and fills these structs in.
-//
-// From common.h: I is the index type, i32 or i64; UNROLL unrolls a loop; INLINE marks an inlined device function.
 #pragma once
 #include "common.h"
 
@@ -17,7 +13,8 @@ struct Divisor {
     u32 magic;
     u32 shift;
 
-    // index / value, for an index that is not negative.
+    // index / value, for an index that is not negative. I is the type of indices and offsets: i32 where they all fit,
+    // or else i64.
     template <class I> INLINE I divide(I index) const {
         // Adding the index accounts for the multiplier's top bit.
         if constexpr (sizeof(I) == 4) return (__umulhi(u32(index), magic) + u32(index)) >> shift;

@@ -1,13 +1,10 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//
-// The nodes of an elementwise expression. An expression is a type, such as Add<Input<0>, Constant<0>> for `x + 1`.
+// The nodes of an elementwise expression, as C++ templates. An expression is a type, such as Add<Input<0>, Constant<0>>
+// for `x + 1`.
 //
 // expr.rs prints that type's name, and map.hip calls its `evaluate` for each element, which inlines the whole tree.
 // To add a function, define it here with UNARY or BINARY, and list it under the same name in expr.rs.
 //
 // No integer operation has undefined behaviour: arithmetic wraps, and division by zero gives 0.
-//
-// From common.h: Wrapping<T> is the type in which arithmetic on a T wraps; INLINE marks an inlined device function.
 #pragma once
 #include "common.h"
 
@@ -53,6 +50,7 @@ template <class Condition, class Yes, class No> struct Select {
         }                                              \
     };
 
+// Arithmetic in Wrapping<T> wraps, where a signed T would overflow.
 template <class C> INLINE C negated(C x) { return C(-Wrapping<C>(x)); }
 
 template <class C> INLINE C magnitude(C x) {

@@ -1,6 +1,4 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! Elementwise expressions, which become one kernel each.
+//! Builds elementwise expressions over tensors, each of which is compiled into one kernel.
 //!
 //! An [`Expr`] is a tree, stored as a list of nodes in prefix order. Building one never fails. When `map` runs it,
 //! the expression is checked against the operands, and printed as a C++ type made of the templates in `expr.h`:
@@ -12,8 +10,6 @@
 //! ```
 //!
 //! The type holds only each constant's number. The values go to the kernel as arguments.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::fmt;
 

@@ -1,7 +1,5 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//
-// Computes an expression of up to seven inputs for each element of the output. mod.rs plans the launch. The limit is
-// OPERANDS below, less the output and the position on the unrolled axis.
+// The elementwise kernel, which computes an expression of up to seven inputs for each element of the output. mod.rs
+// plans the launch.
 //
 // Thread layout: each thread has one flat index of the walk, and from there takes U steps along the unrolled axis
 // (walk.h). At each step it makes one pack of V elements, and neighbouring threads make neighbouring packs. A thread
@@ -9,19 +7,17 @@
 //
 // If the tensors have a single axis whose length is no multiple of V, the first threads of workgroup 0 also do one
 // each of the elements after the last pack, the tail.
-//
-// From common.h: FOR_EACH_INDEX loops over this thread's share of the indices; BLOCK is the usual size of a workgroup,
-// 256; I is the index type, i32 or i64; UNROLL unrolls a loop. A Pack is up to 16 bytes of adjacent elements, which one
-// instruction loads or stores. A Walk turns a flat index into an offset in each tensor, or operand.
 #include "expr.h"
 #include "pack.h"
 #include "walk.h"
 
-// Operand 0 is the output, and operand k + 1 is input k. The last is the position on the unrolled axis.
+// Operand 0 is the output, and operand k + 1 is input k. The last is the position on the unrolled axis, which leaves
+// room for seven inputs.
 constexpr int OPERANDS = 9;
 
 struct Plan {
-    // One flat index for each thread. A step along the inner axis is a whole pack.
+    // One flat index for each thread. A step along the inner axis is a whole pack. A Walk turns a flat index into an
+    // offset in each tensor, or operand.
     Walk<OPERANDS> walk;
     UnrolledAxis<OPERANDS> unrolled;
     // The bits of the expression's constants, in the compute type.
@@ -29,11 +25,12 @@ struct Plan {
     // The index of the first element after the last whole pack, and how many such elements there are.
     i64 tail_start;
     u32 tail_len;
-    // Bit k is set if input k is broadcast along the inner axis, so that one element fills a whole pack.
+    // Bit k is set if input k is a splat: it is broadcast along the inner axis, so that one element fills a whole pack.
     u32 splat_inputs;
 };
 
-// Evaluates the expression E (expr.h) in the compute type C. common.h lists the other template parameters.
+// Evaluates the expression E (expr.h) in the compute type C. A pack has V elements, and a thread makes U packs. I is
+// the type of indices and offsets: i32 where they all fit, or else i64.
 template <class E, class C, class I, int V, int U, class Out, class... In>
 __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In*... in) {
     constexpr int INPUTS = sizeof...(In);
@@ -42,11 +39,13 @@ __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In
     const UnrolledAxis<OPERANDS>& unrolled = plan.unrolled;
     Values<C, INPUTS> values{{}, plan.constants};
 
+    // A thread may take several indices, since the grid may be smaller than the work.
     FOR_EACH_INDEX(I, index, plan.walk.count) {
         I offsets[OPERANDS];
         plan.walk.locate(index, offsets);
 
-        // The packs of every step, and of the current step. The spare slot keeps the arrays from being empty.
+        // The packs of every step, and of the current step. The spare slot keeps the arrays from being empty. A Pack is
+        // up to 16 bytes of adjacent elements, which one instruction moves.
         Pack loaded[U][INPUTS + 1];
         Pack current[INPUTS + 1];
 
@@ -94,7 +93,7 @@ __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In
         }
     }
 
-    // The tail. Every operand is dense or a splat here, since V > 1 and there is one axis.
+    // The tail. Every operand has a stride of 1 or is a splat here, since V > 1 and there is one axis.
     if (V > 1 && blockIdx.x == 0 && threadIdx.x < plan.tail_len) {
         const I index = plan.tail_start + threadIdx.x;
         int k = 0;

@@ -1,17 +1,9 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! Elementwise operations: every one is an [`Expr`], run by the one kernel template in `map.hip`.
+//! Elementwise operations on tensors. Every one is an [`Expr`], run by the one kernel template in `map.hip`.
 //!
 //! [`run`] plans a launch in four steps. It broadcasts the inputs and merges the axes. It picks the widest vector
-//! access that all operands allow. It gives each thread several packs, along an axis on which an input is broadcast
-//! if there is one, so that the input is read once for all of them. Last, it names the instantiation, with the
-//! expression as a C++ type.
-//!
-//! A *pack* is up to 16 bytes of adjacent elements, which one vector access moves. The *tail* is the elements after the
-//! last whole pack. A *splat* is an input that is broadcast along the inner axis, so one element fills its pack.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds. `source_file!` embeds a
-//! kernel file's name and text, to be compiled on first use.
+//! access that all operands allow, which moves a *pack* of up to 16 bytes. It gives each thread several packs, along an
+//! axis on which an input is broadcast if there is one, so that the input is read once for all of them. Last, it names
+//! the instantiation, with the expression as a C++ type.
 
 mod expr;
 
@@ -105,9 +97,11 @@ fn run(stream: &Arc<HipStream>, expr: &Expr, operands: &[&Tensor]) -> Result<()>
     let index_type = index_type(axes.max_offset());
     let vector_width = vector_width(&axes, operands);
     let inner = axes.inner();
+    // The tail is the elements after the last whole pack.
     let tail_len = inner.len % vector_width;
     let tail_start = inner.len - tail_len;
-    // A mask with bit k set if input k, which is operand k + 1, is a splat.
+    // A mask with bit k set if input k, which is operand k + 1, is a splat: it is broadcast along the inner axis, so
+    // one element fills its pack.
     let splat_inputs = (0..inputs).filter(|input| inner.strides[input + 1] == 0).map(|input| 1 << input).sum();
 
     let axes = axes.packed(vector_width);

@@ -1,18 +1,9 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//
-// out = x·w, for an x of few rows. x is m×k, w is k×n and out is m×n. strategy.rs lays out the threads.
+// Kernels for the matrix product out = x·w, where x has few rows. x is m×k, w is k×n and out is m×n. strategy.rs lays
+// out the threads.
 //
 // The time goes into reading w, so a pass multiplies up to M rows of x by one reading of it, in packs of V elements.
 // Sums are in f32. A method, `Dots` or `Columns`, makes one pass with the workgroups along the grid's x axis. The
 // kernels at the end of the file run it for each product along y.
-//
-// A matrix is densest along the axis on which its stride is smallest.
-//
-// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
-// 256; I is the index type, i32 or i64; `widen` converts a narrow float to f32, and leaves other types as they are;
-// UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to 16 bytes of adjacent elements, which
-// one instruction loads or stores. A Walk turns a flat index into an offset in each tensor, or operand. Raising a
-// Report makes the stream's next synchronisation fail.
 #include "group.h"
 #include "pack.h"
 #include "routes.h"
@@ -32,7 +23,8 @@ struct Plan {
     i64 w_stride_n;
     i64 out_stride_m;
     i64 out_stride_n;
-    // 1 << neighbours_shift consecutive threads lie along the densest axis of w.
+    // 1 << neighbours_shift consecutive threads lie along the densest axis of w, which is the one with the smaller
+    // stride.
     i64 neighbours_shift;
 };
 
@@ -40,7 +32,8 @@ struct Plan {
 //
 // Thread layout: a group of consecutive threads shares each column of w, and a workgroup takes a tile of as many
 // columns as it has groups. Lane l reads the packs l, l + group_size, and so on, U at a time, with the same packs of
-// each row of x. The group then adds up its lanes' dot products.
+// each row of x. The group then adds up its lanes' dot products. I is the type of indices and offsets: i32 where they
+// all fit, or else i64.
 template <class I, int V, int M> struct Dots {
     // Writes `scale` times the product of the first `rows` rows of x, which is at most M.
     template <class T> static INLINE void run(const Plan& plan, const T* x, const T* w, T* out, int rows, f32 scale) {
@@ -53,7 +46,8 @@ template <class I, int V, int M> struct Dots {
         const I x_pack_stride = V > 1 ? V : plan.x_stride_k;
         const I w_pack_stride = V > 1 ? V : plan.w_stride_k;
 
-        // The bound is n over the columns in a tile, rounded up, with a shift for the division.
+        // The bound is n over the columns in a tile, rounded up, with a shift for the division. A workgroup takes every
+        // gridDim.x-th tile, since the grid may be smaller than the work.
         FOR_EACH_TILE(I, tile, (n + (BLOCK >> shift) - 1) >> (BLOCK_SHIFT - shift)) {
             // A group past the last column repeats that column, and stores nothing.
             const I column = tile * (BLOCK >> shift) + (threadIdx.x >> shift);
@@ -65,6 +59,7 @@ template <class I, int V, int M> struct Dots {
                 const auto pack_at = [&](int u) {
                     return first + u * group_size < packs ? first + u * group_size : first;
                 };
+                // A Pack is up to 16 bytes of adjacent elements, which one instruction moves.
                 Pack weights[U];
                 UNROLL for (int u = 0; u < U; u++) weights[u] = Pack::load<V>(w_column + pack_at(u) * w_pack_stride);
 
@@ -79,6 +74,7 @@ template <class I, int V, int M> struct Dots {
                     UNROLL for (int i = 0; i < U * V; i++) {
                         const int u = i % U;
                         const int v = i / U;
+                        // `widen` converts a narrow float to f32, and leaves other types as they are.
                         const f32 sum =
                             fmaf(widen(inputs[u].template get<T>(v)), widen(weights[u].template get<T>(v)), sums[m]);
                         sums[m] = first + u * group_size < packs ? sum : sums[m];
@@ -173,7 +169,8 @@ template <class I, int V, int M> struct Columns {
 // The operands of the walk over passes. FIRST_ROW is no tensor: it is the number of the pass's first row of x.
 enum { X, W, OUT, FIRST_ROW, OPERANDS };
 
-// A batch of products. `passes` has a step for each group of M rows in each product.
+// A batch of products. `passes` has a step for each group of M rows in each product. A Walk turns a flat index into an
+// offset in each tensor, or operand.
 template <template <class, int, int> class Method, class T, class I, int V, int M>
 __global__ void __launch_bounds__(BLOCK, MIN_OCCUPANCY)
     matvec(const Plan plan, const Walk<OPERANDS> passes, const T* __restrict__ x, const T* __restrict__ w,
@@ -189,6 +186,7 @@ __global__ void __launch_bounds__(BLOCK, MIN_OCCUPANCY)
 // A mixture of experts, with one pass of a single row for each slot. A slot computes one row of the output:
 // out[out_row] = scale · x[x_row] · w[expert]. `find` (routes.h) reads the slot's expert from `chosen`, its output row
 // from `order` and its factor from `scales`. If an index is out of range, `find` raises the report and returns false.
+// Raising the report makes the stream's next synchronisation fail.
 template <template <class, int, int> class Method, class T, class I, int V>
 __global__ void __launch_bounds__(BLOCK, MIN_OCCUPANCY)
     matvec_routed(const Plan plan, const Routes routes, i64 expert_stride, const T* __restrict__ x,

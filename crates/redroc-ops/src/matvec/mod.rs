@@ -1,16 +1,8 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! Products of a few rows with a matrix, whose speed is that of reading the matrix.
+//! Multiplies a few rows by a matrix, at the speed of reading the matrix.
 //!
 //! [`matvec`] multiplies batches of matrices, and [`matvec_routed`] picks a matrix for each row by [`Routes`]. Both
 //! let a [`Strategy`] check the operands and lay out the threads along the grid's x axis. The y axis goes over
 //! independent products. The kernels are in `matvec.hip`, and the quantized products share the helpers here.
-//!
-//! A *pass* multiplies up to four rows of `x` by one reading of the matrix. A *pack* is up to 16 bytes of adjacent
-//! elements, which one vector load moves.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds. `source_file!` embeds a
-//! kernel file's name and text, to be compiled on first use.
 
 pub(crate) mod routes;
 mod strategy;
@@ -29,12 +21,14 @@ use crate::{DType, Routes, Tensor, TensorMut, ensure, fill, invalid};
 
 static SOURCE: Source = Source::new(source_file!("matvec.hip"), &[routes::HEADER]);
 
-/// How many of the `m` rows of `x` share one reading of the matrix. A single row gets a leaner kernel of its own.
+/// How many of the `m` rows of `x` share a *pass*, which is one reading of the matrix. A single row gets a leaner
+/// kernel of its own.
 pub(crate) fn rows_per_pass(m: usize) -> usize {
     if m > 1 { 4 } else { 1 }
 }
 
-/// Whether a tensor can be read along an axis in whole, aligned packs of `width` elements, a power of two.
+/// Whether a tensor can be read along an axis in whole, aligned packs of `width` elements, a power of two. A pack is
+/// what one vector load moves.
 pub(crate) fn is_packable_along(tensor: &Tensor, axis: usize, width: usize) -> bool {
     // For a power of two, this mask tests for a multiple of `width`.
     let is_multiple = |number: usize| number & (width - 1) == 0;

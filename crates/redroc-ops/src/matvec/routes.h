@@ -1,11 +1,7 @@
-// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//
-// The routing of a mixture of experts, for the dense and the quantized products. routes.rs fills `Routes` in.
+// Looks up which expert makes each row in a mixture of experts, for the dense and the quantized product kernels.
+// routes.rs fills `Routes` in.
 //
 // A launch has one slot for each row of the output. A slot says which expert's matrix to use, and which row to write.
-//
-// From common.h: INLINE marks an inlined device function. Raising a Report makes the stream's next synchronisation
-// fail.
 #pragma once
 #include "common.h"
 
@@ -26,7 +22,8 @@ struct Routes {
     // Looks up a slot's route. If an index is out of range, it raises the report and returns false.
     //
     // `chosen` has each slot's expert. `order` has each slot's row of the output, or is null if that is the slot's own
-    // number. `scales` has a factor for each row of the output, or is null.
+    // number. `scales` has a factor for each row of the output, or is null. Raising the report makes the stream's next
+    // synchronisation fail.
     INLINE bool find(u32 slot, const u32* chosen, const u32* order, const f32* scales, const Report& report,
                      Route& route) const {
         const u32 expert = chosen[slot];

@@ -1,12 +1,7 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
 //! The routing of a mixture of experts: which expert's matrix makes each row of the output.
 //!
 //! The dense and the quantized routed products both take [`Routes`]. The host checks their types and shapes here.
 //! Their values are on the GPU, so `routes.h` checks those in the kernel.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds. `source_file!` embeds a
-//! kernel file's name and text, to be compiled on first use.
 
 use bytemuck::NoUninit;
 use redroc::Result;

@@ -1,15 +1,8 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! Checks the operands of one product `out = x·w`, and lays out the threads for it.
+//! Checks the operands of a matrix product `out = x·w` with few rows, and lays out the threads for it.
 //!
 //! `x` is m×k, `w` is k×n and `out` is m×n. Neighbouring threads must read neighbouring elements of `w`, so there are
-//! two methods in `matvec.hip`. `Dots` is for a `w` that is densest along k, and `Columns` for one that is densest
-//! along n.
-//!
-//! `w` is *densest* along the axis with the smaller stride. A *pack* is up to 16 bytes of adjacent elements, which one
-//! vector load moves, and a *tile* is the columns that one workgroup computes at a time.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
+//! two methods in `matvec.hip`. `Dots` is for a `w` that is *densest* (has its smaller stride) along k, and `Columns`
+//! for one that is densest along n.
 
 use bytemuck::NoUninit;
 use redroc::Result;
@@ -25,8 +18,7 @@ const ENOUGH_WORKGROUPS: usize = 256;
 /// The loads that a thread of `Dots` has in flight.
 /// It is `U` of `Dots` in `matvec.hip`.
 const DOTS_UNROLL: usize = 4;
-/// A smaller group of `Dots` would split a cache line.
-/// Eight packs of 16 bytes are one line of 128.
+/// A smaller group of `Dots` would split a cache line. Eight vector loads, or *packs*, of 16 bytes are one line of 128.
 const MIN_DOTS_GROUP: usize = 8;
 /// A workgroup of `Columns` is at most one warp wide, since its threads exchange sums by shuffles within 32 lanes.
 const MAX_COLUMNS_WIDTH: usize = 32;
@@ -74,7 +66,7 @@ pub(super) struct Strategy {
     pub method: &'static str,
     pub plan: Plan,
     pub vector_width: usize,
-    /// The workgroups that one product needs.
+    /// The workgroups that one product needs. Each computes a *tile*, which is some of the columns.
     pub tiles: usize,
     pub index_type: DType,
 }

@@ -1,11 +1,7 @@
-//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
-//!
-//! Softmax, log-softmax, RMS norm and layer norm.
+//! The layers that normalise each row of a tensor: softmax, log-softmax, RMS norm and layer norm.
 //!
 //! All four find two statistics for each row, and then rescale the row by them, so they share one kernel template,
 //! which `normalise.hip` explains. This file checks the operands, and [`plan`] divides the rows among threads.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 mod plan;
 

@@ -1,6 +1,4 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//
-// Softmax, log-softmax, RMS norm and layer norm. plan.rs plans the launches.
+// The kernels of softmax, log-softmax, RMS norm and layer norm. plan.rs plans the launches.
 //
 // Each operation measures two numbers for a row, a centre and a total (`Measures` in plan.h), and then shifts and
 // scales the row by them. A group of threads holds the row in registers meanwhile, so it is read from memory once.
@@ -17,13 +15,6 @@
 // A norm whose squares overflow or underflow is noticed here, and done again by rescale.h.
 // That second attempt first multiplies the row by a factor: the large power of two Rescaling::UP, or its inverse DOWN.
 // `scale_factors` is the array in the workspace that has each chunk's factor, which is 1 for the first attempt.
-//
-// `group_reduce` (group.h) merges a value over a group of threads, and gives each of them the result.
-//
-// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
-// 256; I is the index type, i32 or i64; `widen` converts a narrow float to f32, and leaves other types as they are;
-// UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to 16 bytes of adjacent elements, which
-// one instruction loads or stores.
 #include "group.h"
 #include "pack.h"
 #include "plan.h"
@@ -41,8 +32,9 @@ template <class C> INLINE C lowest_finite() {
 // Thread layout: a group of consecutive threads shares each chunk, and a workgroup takes a tile of as many chunks as it
 // has groups. Each thread holds P packs of V elements: lane l has the packs l, l + group_size, and so on.
 //
-// `weight` and `bias` may be null. `measures` is the workspace, which the stage WHOLE does not use.
-// The launch bounds are `MAX_SOFTMAX_GROUP` and `MAX_NORM_GROUP` of plan.rs.
+// `weight` and `bias` may be null. `measures` is the workspace, which the stage WHOLE does not use. The launch bounds
+// are `MAX_SOFTMAX_GROUP` and `MAX_NORM_GROUP` of plan.rs. I is the type of indices and offsets: i32 where they all
+// fit, or else i64.
 template <Kind K, class T, class I, int V, int P>
 __global__ void __launch_bounds__(is_softmax<K> ? 1024 : 512)
     normalise(const Plan plan, const T* in, T* out, const T* weight, const T* bias, Measures<Computed<T>>* measures) {
@@ -54,7 +46,8 @@ __global__ void __launch_bounds__(is_softmax<K> ? 1024 : 512)
     const I chunks = plan.rows.count * plan.chunks_per_row.value;
     const auto pack_stride = [&](int operand) { return V > 1 ? I(V) : I(plan.strides[operand]); };
 
-    // The weights and biases are kept from tile to tile, for as long as the chunks start at the same column.
+    // The weights and biases are kept from tile to tile, for as long as the chunks start at the same column. A Pack is
+    // up to 16 bytes of adjacent elements, which one instruction moves.
     Pack weights[P];
     Pack biases[P];
     // The column, in packs, that they were loaded for. -1 means that none are loaded yet.
@@ -66,6 +59,7 @@ __global__ void __launch_bounds__(is_softmax<K> ? 1024 : 512)
     const Bits<C> min_safe_bits = to_bits(C(plan.min_safe_total));
     Bits<C> max_excess = 0;
 
+    // A workgroup takes every gridDim.x-th tile, since the grid may be smaller than the work.
     FOR_EACH_TILE(I, tile, plan.tiles) {
         const I chunk = tile * chunks_per_tile + (threadIdx.x >> plan.group_shift);
         const I row = plan.chunks_per_row.divide(chunk);
@@ -97,6 +91,7 @@ __global__ void __launch_bounds__(is_softmax<K> ? 1024 : 512)
         const auto fold = [&](C value, auto add) {
             UNROLL for (int p = 0; p < P; p++) {
                 if (lane + p * group_size >= count) break;
+                // `widen` converts a narrow float to f32, and leaves other types as they are.
                 UNROLL for (int v = 0; v < V; v++) value = add(value, widen(packs[p].template get<T>(v)));
             }
             return value;
@@ -106,6 +101,7 @@ __global__ void __launch_bounds__(is_softmax<K> ? 1024 : 512)
         C centre = 0;
         C total = 1;
         if (plan.stage != APPLY) {
+            // `group_reduce` (group.h) merges a value over a group of threads, and gives each of them the result.
             if (is_softmax<K>) centre = group_reduce(fold(lowest_finite<C>(), Larger{}), group_size, Larger{});
             if (K == LayerNorm) {
                 // Summing the differences from the first element makes the mean of a constant row exact.

@@ -1,9 +1,5 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//
-// What normalise.hip and rescale.h share: the plan that plan.rs fills in, and the layout of the workspace.
-//
-// From common.h: I is the index type, i32 or i64; INLINE marks an inlined device function. A Walk turns a flat index
-// into an offset in each tensor, or operand.
+// What the kernels of softmax and the norms (normalise.hip and rescale.h) share: the plan that plan.rs fills in, and
+// the layout of the workspace. A chunk is the stretch of a row that one group of threads holds in registers.
 #pragma once
 #include "walk.h"
 
@@ -20,7 +16,7 @@ enum Stage : u32 { WHOLE, MEASURE, APPLY };
 enum { IN, OUT, WEIGHT, BIAS };
 
 struct Plan {
-    // The start of each row.
+    // The start of each row. A Walk turns a flat index into an offset in each tensor, or operand.
     Walk<2> rows;
     Divisor chunks_per_row;
     // The elements in a row, and in each of its chunks but the last.
@@ -51,7 +47,8 @@ template <class C> struct Measures {
 };
 
 // The workspace has the measures of every chunk. After them, for a norm, it has the factor that each chunk was
-// multiplied by before it was measured (rescale.h). This finds those factors.
+// multiplied by before it was measured (rescale.h). This finds those factors. I is the type of indices and offsets: i32
+// where they all fit, or else i64.
 template <class I, class C> INLINE C* scale_factors(const Plan& plan, Measures<C>* measures) {
     return reinterpret_cast<C*>(measures + I(plan.rows.count * plan.chunks_per_row.value));
 }

@@ -1,15 +1,8 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
 //! Divides the rows of a softmax or a norm among threads, and launches the kernels of `normalise.hip`.
 //!
 //! A group of threads holds a *chunk* of a row in registers. Where it can, the group is made large enough for the
 //! whole row, and one launch does everything. A longer row has several chunks, and takes three launches: one writes
 //! each chunk's statistics to a workspace, one merges them for each row, and one reads the row again to rescale it.
-//!
-//! A *pack* is up to 16 bytes of adjacent elements, which one vector access moves. A *tile* is one chunk for each group
-//! of a workgroup.
-//!
-//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 
@@ -28,8 +21,9 @@ use crate::{DType, Tensor};
 static SOURCE: Source =
     Source::new(source_file!("normalise.hip"), &[source_file!("plan.h"), source_file!("rescale.h")]);
 
-/// How many full packs a thread holds. This and the limits on groups and tiles below are tuning choices, which trade
-/// registers against loads in flight and idle multiprocessors.
+/// How many packs a thread holds. A pack is 16 bytes of adjacent elements, which one vector access moves. This and the
+/// limits on groups and tiles below are tuning choices, which trade registers against loads in flight and idle
+/// multiprocessors.
 const PACKS_PER_THREAD: usize = 4;
 /// How many elements a thread holds, if it must load them singly.
 const ELEMENTS_PER_THREAD: usize = 16;
@@ -41,7 +35,8 @@ const MAX_NORM_GROUP: usize = 512;
 /// Smaller groups than this share a workgroup.
 const MIN_WORKGROUP_SIZE: usize = BLOCK / 2;
 
-/// A workgroup takes up to this many tiles in turn, so that it reads the weight once for all of them.
+/// A workgroup takes up to this many tiles in turn, so that it reads the weight once for all of them. A tile is one
+/// chunk for each of its groups.
 const MAX_TILES_PER_WORKGROUP: usize = 8;
 /// A workgroup takes several tiles only while each multiprocessor still has this many workgroups.
 const WORKGROUPS_PER_MULTIPROCESSOR: usize = 8;
@@ -87,7 +82,7 @@ pub(super) fn run(stream: &Arc<HipStream>, call: &Normalisation, x: &Tensor, out
     let rows = Lines::new(axis, [x.layout(), out.layout()]).across;
     let tensors = [Some(x), Some(out), weight, bias].into_iter().flatten();
 
-    // An absent weight or bias counts as dense, so that it does not rule out packs.
+    // An absent weight or bias counts as having a stride of 1, so that it does not rule out packs.
     let stride_of_list = |list: Option<&Tensor>| list.map_or(1, |list| list.layout().strides()[0]);
     let strides =
         [x.layout().strides()[axis], out.layout().strides()[axis], stride_of_list(weight), stride_of_list(bias)];
@@ -107,7 +102,7 @@ pub(super) fn run(stream: &Arc<HipStream>, call: &Normalisation, x: &Tensor, out
     let per_thread = vector_width * packs_per_thread;
     let threads_for_row = length.div_ceil(per_thread);
     let max_group = if kind.is_norm() { MAX_NORM_GROUP } else { MAX_SOFTMAX_GROUP };
-    // A row that is too long for the largest group is cut into chunks, each held by `BLOCK` (256) threads.
+    // A row that is too long for the largest group is cut into chunks, each held by `BLOCK` threads.
     let group_size = if threads_for_row <= max_group { threads_for_row.next_power_of_two() } else { BLOCK };
     let workgroup_size = group_size.max(MIN_WORKGROUP_SIZE);
 

@@ -1,16 +1,11 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//
-// The slow path of the norms, for a row whose squares overflow or underflow.
+// The slow path of the RMS and layer norm kernels, for a row whose squares overflow or underflow.
 //
 // A norm does not change when its row is multiplied by a number, and its epsilon by that number's square. So such a row
 // is done again, multiplied by a power of two that brings it within range. This second attempt reads from memory in
-// plain loops, so that it takes no registers from the first attempt in normalise.hip.
+// loops that are not unrolled, so that it takes no registers from the first attempt in normalise.hip.
 //
 // A chunk is the stretch of a row that one group of threads holds. Its centre is its mean, or 0 for an RMS norm, and
 // its total is the sum of its squared distances from that centre (plan.h).
-//
-// From common.h: I is the index type, i32 or i64; `widen` converts a narrow float to f32, and leaves other types as
-// they are; INLINE marks an inlined device function.
 #pragma once
 #include "group.h"
 #include "plan.h"
@@ -38,7 +33,8 @@ template <class C> struct Rescaling {
 
 // The second attempt at one tile. It finds again which chunks failed, with a margin for rounding, and redoes those.
 //
-// The thread layout is that of `normalise`, so each thread overwrites only the elements that it wrote itself.
+// The thread layout is that of `normalise`, so each thread overwrites only the elements that it wrote itself. I is the
+// type of indices and offsets: i32 where they all fit, or else i64.
 template <Kind K, int V, class T, class I, class C>
 INLINE void normalise_rescaled(const Plan& plan, I tile, const T* in, T* out, const T* weight, const T* bias,
                                Measures<C>* measures) {
@@ -63,6 +59,7 @@ INLINE void normalise_rescaled(const Plan& plan, I tile, const T* in, T* out, co
         }
     };
     const auto stride = [&](int operand) { return V > 1 ? I(1) : I(plan.strides[operand]); };
+    // `widen` converts a narrow float to f32, and leaves other types as they are.
     const auto scaled = [&](I column) { return widen(in[offsets[IN] + column * stride(IN)]) * factor; };
     const auto sum_over_chunk = [&](auto term) {
         C sum = 0;

@@ -1,18 +1,10 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//
-// Expands rows of quantized blocks of the format F to floats of the type T. dequantize.rs plans the launch.
+// The kernel that expands rows of quantized blocks of the format F to floats of the type T. dequantize.rs plans the
+// launch.
 //
 // Thread layout: each thread decodes one piece of 32 weights (formats.h), and a workgroup takes a tile of BLOCK
-// consecutive pieces of the output. A piece's two runs need not be adjacent, and a thread's 32 results are too many for
-// coalesced stores. So the tile is assembled in LDS (shared memory), and then copied out with neighbouring threads
-// writing neighbouring bytes.
-//
-// A run is 16 adjacent weights, each of which is scale · code − offset for a signed byte `code`. A block has F::PIECES
-// pieces in F::BYTES bytes. `run_index_in_row` gives the place of a piece's run among the runs of its row.
-//
-// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
-// 256; UNROLL unrolls a loop. A Pack is up to 16 bytes of adjacent elements, which one instruction loads or stores.
-// Raising a Report makes the stream's next synchronisation fail.
+// consecutive pieces of the output. A piece is two runs of 16 adjacent weights. Those runs need not be adjacent, and a
+// thread's 32 results are too many for coalesced stores. So the tile is assembled in LDS (shared memory), and then
+// copied out with neighbouring threads writing neighbouring bytes.
 #include "formats.h"
 #include "walk.h"
 
@@ -24,7 +16,8 @@ struct Plan {
     u32 in_rows;
 };
 
-// `picked` has the input's row for each row of the output, or is null for every row in order.
+// `picked` has the input's row for each row of the output, or is null for every row in order. Raising the report makes
+// the stream's next synchronisation fail.
 template <class F, class T>
 __global__ void __launch_bounds__(BLOCK)
     dequantize(const Plan plan, const u8* __restrict__ blocks, const u32* picked, T* __restrict__ out,
@@ -34,6 +27,7 @@ __global__ void __launch_bounds__(BLOCK)
     __shared__ uint4 staged_packs[BLOCK * PACKS_PER_PIECE];
     T* const staged = reinterpret_cast<T*>(staged_packs);
 
+    // A workgroup takes every gridDim.x-th tile, since the grid may be smaller than the work.
     FOR_EACH_TILE(u32, tile, div_ceil<u32>(plan.out_pieces, BLOCK)) {
         const u32 index = tile * BLOCK + threadIdx.x;
         const u32 tile_len = smaller<u32>(BLOCK, plan.out_pieces - tile * BLOCK) * PIECE_LEN;
@@ -45,6 +39,8 @@ __global__ void __launch_bounds__(BLOCK)
             // The piece stays zero if its row is out of range.
             Piece piece = {};
             if (in_row < plan.in_rows) {
+                // A block has F::PIECES pieces in F::BYTES bytes. The 0 is the row's first block, counted from the
+                // pointer.
                 piece = decode<F>(blocks + u64(in_row) * (pieces / F::PIECES) * F::BYTES, 0, index - out_row * pieces);
             } else {
                 report.raise();
@@ -55,8 +51,10 @@ __global__ void __launch_bounds__(BLOCK)
                 const int r = i * V / RUN_LEN;
                 const int first = i * V % RUN_LEN;
                 const Run& run = piece.runs[r];
+                // A Pack is up to 16 bytes of adjacent elements, which one instruction moves.
                 Pack pack = {};
                 UNROLL for (int v = 0; v < V; v++) {
+                    // A weight is scale · code − offset, where the code is a signed byte.
                     const i32 code = static_cast<signed char>(run.codes.get<u8>(first + v));
                     pack.set(v, convert<T>(fmaf(run.scale, code, -run.offset)));
                 }

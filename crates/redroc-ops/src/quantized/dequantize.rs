@@ -1,14 +1,7 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
 //! Expands quantized weights to floats, with the kernel in `dequantize.hip`.
 //!
 //! The kernel copies rows that a list picks. [`dequantize_rows`] passes the user's list, and [`dequantize`] treats
 //! the whole tensor as one row.
-//!
-//! Each thread decodes one *piece*, which is `PIECE_LEN` weights of a block.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds. `source_file!` embeds a
-//! kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 
@@ -96,7 +89,8 @@ fn run(operation: &str, stream: &Arc<HipStream>, w: &Quantized, selection: RowSe
     let RowSelection { rows, row_len, picked } = selection;
     expect_floats(operation, "out", out)?;
     ensure!(out.layout().is_contiguous(), "{operation}: `out` must be contiguous");
-    // The kernel counts pieces and rows in 32 bits, and its `Divisor` takes only indices below 2³¹.
+    // Each thread decodes one piece, which is `PIECE_LEN` weights of a block. The kernel counts pieces and rows in 32
+    // bits, and its `Divisor` takes only indices below 2³¹.
     let out_pieces = out.layout().len() / PIECE_LEN;
     ensure!(
         out_pieces.max(rows) < 1 << 31,

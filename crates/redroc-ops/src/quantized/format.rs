@@ -1,11 +1,7 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
-//! GGUF's block formats, and tensors of them.
+//! GGUF's formats for blocks of quantized weights, and tensors of such blocks.
 //!
 //! The host needs only each format's size and alignment, to check that a [`Quantized`] tensor lies within its
 //! buffer. What the bytes mean is in `formats.h`.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::fmt;
 

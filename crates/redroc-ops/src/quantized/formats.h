@@ -1,6 +1,5 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//
-// Decodes GGUF's block formats into one common form, which is all that dequantize.hip and product.hip know.
+// Decodes GGUF's formats for blocks of quantized weights into one common form, which is all that dequantize.hip and
+// product.hip know.
 //
 // A block holds 32 or 256 weights. Here it is seen as runs of 16 adjacent weights, each with one scale and one offset.
 // A thread decodes a piece at a time: the two runs of a block that are cheapest to read together, usually because
@@ -12,10 +11,6 @@
 //   HAS_OFFSETS             whether a run's offset can be other than 0
 //   run(block, p, r)        decodes run r of piece p
 //   run_index(p, r)         which of the block's runs that is, in the order of the weights
-//
-// From common.h: `widen` converts a narrow float to f32, and leaves other types as they are; UNROLL unrolls a loop;
-// INLINE marks an inlined device function. A Pack is up to 16 bytes of adjacent elements, which one instruction loads
-// or stores.
 #pragma once
 // Nearly every format has scales of f16, whatever the kernel's name says.
 #ifndef WITH_F16
@@ -34,6 +29,7 @@ constexpr u32 EACH_BYTE = 0x01010101;
 
 // Weight i is scale · codes[i] − offset, where the codes are signed bytes.
 struct Run {
+    // A Pack is up to 16 bytes of adjacent elements, which one instruction moves.
     Pack codes;
     f32 scale;
     f32 offset;
@@ -70,6 +66,7 @@ template <int ALIGN> INLINE Pack load_16_bytes(const u8* from) {
     }
 }
 
+// `widen` converts a narrow float to f32, and leaves other types as they are.
 INLINE f32 load_f16(const u8* from) { return widen(*reinterpret_cast<const f16*>(from)); }
 
 // From each of 16 bytes, takes the BITS bits that start at the bit `from`, and moves them to start at the bit TO.

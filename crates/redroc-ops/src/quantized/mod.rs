@@ -1,14 +1,9 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
-//! Weights in GGUF's block formats.
+//! Operations on quantized weights in GGUF's block formats.
 //!
 //! A format stores weights in *blocks* of 32 or 256: small integer codes, with the scales that turn them into floats.
 //! [`format`](mod@format) describes tensors of blocks. [`dequantize`] expands them to floats, and [`product`]
 //! multiplies by them directly. The kernels of both decode blocks through `formats.h`, the only file that knows
 //! each format's bytes.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds. `source_file!` embeds a
-//! kernel file's name and text, to be compiled on first use.
 
 pub(crate) mod dequantize;
 pub(crate) mod format;

@@ -1,15 +1,11 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+// Kernels for the product out = x·wᵀ, where x has few rows and w is quantized blocks of the format F. x is m×k, w is
+// n×k and out is m×n. product.rs plans the launch.
 //
-// out = x·wᵀ, for an x of few rows and a w of quantized blocks of the format F. x is m×k, w is n×k and out is m×n.
-// product.rs plans the launch.
-//
-// x is rounded to signed bytes with one scale for every 32, so that the inner loop is dot products of bytes. With the
-// weights of a run (formats.h) being w_scale · code − offset, the run's share of a result is
+// x is rounded to signed bytes with one scale for every 32, so that the inner loop is dot products of bytes. A run is
+// 16 adjacent weights, each w_scale · code − offset, and a piece is the two runs that one thread decodes together
+// (formats.h). A run's share of a result is
 //
 //   w_scale · x_scale · Σ (code · x_code)  −  offset · Σ x
-//
-// A run is 16 adjacent weights, and a piece is the two runs that one thread decodes together. `group_reduce` (group.h)
-// merges a value over each aligned group of the given number of threads, and gives each of them the result.
 //
 // Thread layout: a workgroup is four groups of consecutive threads, and takes a tile of TILE_ROWS rows of w. Each group
 // has ROWS_PER_GROUP of those rows, and each lane one piece of 32 columns at a time:
@@ -21,11 +17,6 @@
 // In each round, all threads first round those columns of x into LDS (shared memory), eight each, while the weights are
 // being loaded. Each thread then multiplies one piece of x by that piece of its rows. After the last round, each group
 // adds up its lanes' sums.
-//
-// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; `widen` converts a narrow float to f32,
-// and leaves other types as they are; UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to
-// 16 bytes of adjacent elements, which one instruction loads or stores. Raising a Report makes the stream's next
-// synchronisation fail.
 #include "formats.h"
 #include "group.h"
 #include "routes.h"
@@ -37,7 +28,7 @@ constexpr int TILE_ROWS = 16;
 constexpr int ROWS_PER_GROUP = 4;
 
 struct Plan {
-    // The rows of x are dense, and made of aligned packs.
+    // The rows of x have a stride of 1, and are made of aligned packs: product.rs copies any other x first.
     i64 x_stride_m;
     i64 out_stride_m;
     i64 out_stride_n;
@@ -57,6 +48,7 @@ INLINE i32 dot(u32 a, u32 b, i32 sum) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610
     return __dp4a(i32(a), i32(b), sum);
 #elif defined(__GFX11__) || defined(__GFX12__)
+    // Each `true` makes the operand after it signed. The `false`, here and below, turns clamping off.
     return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
 #elif defined(__gfx906__) || defined(__gfx908__) || defined(__gfx90a__) || defined(__gfx942__) || \
     defined(__gfx950__) || defined(__gfx1030__)
@@ -67,7 +59,7 @@ INLINE i32 dot(u32 a, u32 b, i32 sum) {
 #endif
 }
 
-// The same for 16 signed bytes.
+// The same for 16 signed bytes. A Pack is up to 16 bytes of adjacent elements, which one instruction moves.
 INLINE i32 dot(const Pack& a, const Pack& b, i32 sum) {
     UNROLL for (int i = 0; i < 4; i++) sum = dot(a.words[i], b.words[i], sum);
     return sum;
@@ -89,6 +81,7 @@ template <class X> struct EightInputs {
         UNROLL for (int i = 0; i < 8 / V; i++) packs[i] = Pack::load<V>(from + i * V);
     }
 
+    // `widen` converts a narrow float to f32, and leaves other types as they are.
     INLINE f32 operator[](int i) const { return widen(packs[i / V].template get<X>(i % V)); }
 };
 
@@ -104,7 +97,10 @@ template <class F> struct alignas(16) RoundedInput {
         // max_magnitude finite: the quotient is then below 2^125, and f32 ends at 2^128.
         u32 max_bits = to_bits(0x1p-118f);
         UNROLL for (int i = 0; i < 8; i++) max_bits = larger(max_bits, to_bits(x[i]) & 0x7fffffff);
+        // `group_reduce` (group.h) merges a value over each aligned group of threads, here four, and gives each the
+        // result.
         const f32 max_magnitude = from_bits<f32>(group_reduce(max_bits, 4, [](u32 a, u32 b) { return larger(a, b); }));
+        // `true` allows the fast, approximate division.
         const f32 inverse_scale = quotient<true>(127.0f, max_magnitude);
 
         Pack pack = {};
@@ -160,6 +156,7 @@ INLINE void multiply(const Plan& plan, const X* x, const u8* w, Out* out, int ro
     const u32 group_row = (threadIdx.x >> plan.group_shift) * ROWS_PER_GROUP;
     const u32 pieces = plan.k / PIECE_LEN;
 
+    // A workgroup takes every gridDim.x-th tile, since the grid may be smaller than the work.
     FOR_EACH_TILE(u32, tile, plan.tiles) {
         const u8* const blocks = w + u64(tile * TILE_ROWS) * plan.blocks_per_row * F::BYTES;
         // The last row of w, counted from the tile's first.
@@ -242,6 +239,7 @@ __global__ void __launch_bounds__(MAX_THREADS, (MIN_OCCUPANCY<F, M>))
 // A mixture of experts. The grid's y axis goes over the slots, each of which computes one row of the output:
 // out[out_row] = scale · x[x_row] · w[expert]ᵀ. `find` (routes.h) reads the slot's expert from `chosen`, its output row
 // from `order` and its factor from `scales`. If an index is out of range, `find` raises the report and returns false.
+// Raising the report makes the stream's next synchronisation fail.
 template <class F, class X, class Out>
 __global__ void __launch_bounds__(MAX_THREADS, 1)
     product_routed(const Plan plan, const Routes routes, const X* __restrict__ x, const u8* __restrict__ w,

@@ -1,16 +1,8 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
-//! Products of a few rows with a quantized matrix, by the kernels in `product.hip`.
+//! Multiplies a few rows by a quantized matrix, with the kernels in `product.hip`.
 //!
 //! The weights are never expanded to floats in memory: the kernel rounds `x` to bytes, and multiplies integers.
 //! Along the grid's x axis, each workgroup takes tiles of [`TILE_ROWS`] rows of the matrix. The y axis goes over
 //! independent products: groups of rows of `x`, or the routes of a mixture of experts.
-//!
-//! A *piece* is the `PIECE_LEN` weights that one thread decodes at once. In each *round*, every thread of a group takes
-//! one piece of the group's rows. A *pack* is 16 bytes of adjacent elements, which one vector load moves.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds. `source_file!` embeds a
-//! kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 
@@ -95,7 +87,8 @@ impl Plan {
     }
 }
 
-/// How many threads share a row of the matrix, each taking one of its `pieces` at a time.
+/// How many threads share a row of the matrix, each taking one of its `pieces` in a *round*. A piece is the `PIECE_LEN`
+/// weights that a thread decodes at once.
 ///
 /// A larger group idles more in the row's last round. This is the largest group that spends at most a seventh more
 /// thread-rounds on a row than the smallest group does. The seventh is a tuning choice, and is the ratio of 8 to 7
@@ -107,7 +100,8 @@ fn group_size(pieces: usize) -> usize {
     [128, 64].into_iter().find(wastes_little).unwrap_or(SMALLEST)
 }
 
-/// Whether the kernels can read `x` as it is. They load only whole packs, so any other `x` is copied first.
+/// Whether the kernels can read `x` as it is. They load only whole, aligned packs of 16 bytes, so any other `x` is
+/// copied first.
 fn is_readable(x: &Tensor) -> bool {
     let k_axis = 1;
     is_packable_along(x, k_axis, x.dtype().max_vector_width())

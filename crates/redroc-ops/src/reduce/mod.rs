@@ -1,14 +1,8 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
-//! Reductions over any axes.
+//! Reduces a tensor along any of its axes, to sums, products, means, extremes or the indices of extremes.
 //!
 //! This file checks the operands, and splits the input's axes in two: the *kept* axes, which the output has too,
 //! and the *reduced* axes. Each set is simplified by itself. [`plan`] then divides the work among threads, and
 //! launches the kernels of `reduce.hip` with a reducer from `reducers.h`.
-//!
-//! The *arg forms* are `ArgMin` and `ArgMax`, which give an index in place of an element.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 mod plan;
 
@@ -24,7 +18,7 @@ use crate::{DType, Layout, Tensor, TensorMut, ensure};
 
 /// What [`reduce`] makes of the elements.
 ///
-/// A NaN makes the result NaN, and is the element that the arg forms find.
+/// A NaN makes the result NaN, and is the element that `ArgMin` and `ArgMax`, the *arg forms*, find.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Reduction {
@@ -52,9 +46,9 @@ impl Reduction {
 
 /// Reduces `x` along some axes, which `out`'s shape either leaves out or has with length 1.
 ///
-/// It computes in a type that suits both tensors, as [`Expr`](crate::Expr) does, and the same call
-/// on the same GPU always gives the same bits. The arg forms write `u32`, `i32` or `i64` indices,
-/// which count through the reduced axes in row-major order.
+/// It computes in a type that suits both tensors, as [`Expr`](crate::Expr) does, and the same call on the same GPU
+/// always gives the same bits. The arg forms, `ArgMin` and `ArgMax`, write `u32`, `i32` or `i64` indices, which count
+/// through the reduced axes in row-major order.
 ///
 /// # Errors
 ///

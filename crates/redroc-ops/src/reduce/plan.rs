@@ -1,19 +1,13 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
 //! Divides a reduction among threads and workgroups, and launches it.
 //!
-//! Neighbouring threads must read neighbouring memory, so the kernel depends on where the input is densest. If that
-//! is along a reduced axis, a group of threads shares each *row*. If it is along a kept axis, each thread goes down
-//! its own *columns*. A [`Strategy`] records that choice and the thread layout.
+//! Neighbouring threads must read neighbouring memory, so the kernel depends on where the input is *densest*, or has
+//! its smallest stride. If that is along a reduced axis, a group of threads shares each *row*. If it is along a *kept*
+//! axis, which the output has too, each thread goes down its own *columns*. A [`Strategy`] records that choice and the
+//! thread layout.
 //!
 //! If there are too few outputs to fill the GPU, each output's elements are also cut into *splits* for different
-//! workgroups. Those write partial states to a workspace, and a second kernel merges them.
-//!
-//! The input is *densest* along the axis with the smallest stride. The *kept* axes are those that the output has too. A
-//! *pack* is up to 16 bytes of adjacent elements, which one vector load moves. A *state* is a reducer's running result,
-//! such as a sum, or a maximum with its index.
-//!
-//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
+//! workgroups. Those write their *states* (running results, such as a sum, or a maximum with its index) to a workspace,
+//! and a second kernel merges them.
 
 use std::sync::Arc;
 
@@ -39,7 +33,8 @@ const OUT: usize = 1;
 const WORKGROUPS_PER_MULTIPROCESSOR: usize = 4;
 /// A reduction is not split so far that a thread would make fewer loads than this.
 const MIN_LOADS_PER_THREAD: usize = 16;
-/// The packs that a thread has in flight at once.
+/// The packs that a thread has in flight at once. A pack is up to 16 bytes of adjacent elements, which one vector
+/// access moves.
 const UNROLL: usize = 4;
 /// The most columns that one thread takes. The states of more would not fit in LDS (shared memory).
 const MAX_COLUMNS_PER_THREAD: usize = 8;
@@ -65,7 +60,7 @@ struct Plan {
 struct Strategy {
     kernel: &'static str,
     vector_width: usize,
-    /// Whether each row is one dense run. The kernel then finds the aligned packs in each row by itself.
+    /// Whether each row is one run of adjacent elements. The kernel then finds the aligned packs in each row by itself.
     dense_rows: bool,
     /// How many threads of a workgroup share one output.
     threads_per_output: usize,

@@ -1,23 +1,13 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//
-// Reductions over any axes, with a reducer R from reducers.h. plan.rs chooses the kernel and its thread layout.
+// Kernels that reduce a tensor along any of its axes, with a reducer R from reducers.h. plan.rs chooses the kernel and
+// its thread layout.
 //
 // Each thread adds some elements to a state of its own, and the threads that share an output then merge their states.
-// `reduce_rows` is for an input that is densest along a reduced axis, and `reduce_columns` for one that is densest
-// along a kept axis. Either way, neighbouring threads read neighbouring memory.
+// `reduce_rows` is for an input that is densest (has its smallest stride) along a reduced axis, and `reduce_columns`
+// for one that is densest along a kept axis, which the output has too. Either way, neighbouring threads read
+// neighbouring memory.
 //
 // A long reduction is cut into splits, one for each blockIdx.y. Each split leaves a partial state for each output, and
 // `reduce_partials` merges those. There are no atomics and no step depends on timing, so results repeat exactly.
-//
-// The kept axes are those that the output has too. The input is densest along the axis with the smallest stride.
-//
-// A state is a running result, such as a sum, or a maximum with its index. `R::identity` is the state of no elements,
-// `R::add` takes in an element and its index, `R::merge` joins two states, and `R::finish` turns one into the result.
-//
-// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
-// 256; I is the index type, i32 or i64; UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to
-// 16 bytes of adjacent elements, which one instruction loads or stores. A Walk turns a flat index into an offset in
-// each tensor, or operand.
 #include "pack.h"
 #include "reducers.h"
 #include "walk.h"
@@ -26,7 +16,8 @@
 enum { IN, OUT };
 
 struct Plan {
-    // The axes that the output has too. For `reduce_columns`, a step is a pack of columns.
+    // The axes that the output has too. For `reduce_columns`, a step is a pack of columns. A Walk turns a flat index
+    // into an offset in each tensor, or operand.
     Walk<2> kept;
     // The axes that are reduced, in the input. For `reduce_rows`, a step is a pack.
     Walk<1> reduced;
@@ -38,14 +29,17 @@ struct Plan {
     i64 out_stride;
     // 1 << neighbours_shift consecutive threads lie along the input's densest axis.
     u32 neighbours_shift;
-    // Whether each row is one dense run, which may then have any alignment and length.
+    // Whether each row is dense: one run of adjacent elements, which may then have any alignment and length.
     u32 dense_rows;
 };
 
+// A state is a running result, such as a sum, or a maximum with its index. `R::identity` is the state of no elements,
+// `R::add` takes in an element and its index, `R::merge` joins two states, and `R::finish` turns one into the result.
 template <class R> using StateOf = typename R::State;
 
 // Stores the result for output number `output` at `out`. If there are several splits, it stores this split's state
-// instead, in `partials`, which has a row of `outputs` states for each split.
+// instead, in `partials`, which has a row of `outputs` states for each split. I is the type of indices and offsets: i32
+// where they all fit, or else i64.
 template <class R, class I, class Out>
 INLINE void store_result(const Plan& plan, StateOf<R> state, Out* out, StateOf<R>* partials, I output, I outputs) {
     if (gridDim.y == 1) *out = convert<Out>(R::finish(state, plan.length));
@@ -68,7 +62,8 @@ __global__ void __launch_bounds__(BLOCK) reduce_rows(const Plan plan, const In* 
     const I rows = plan.kept.count;
     const I length = plan.length;
 
-    // The bound is `rows` over the rows in a tile, rounded up, with a shift for the division.
+    // The bound is `rows` over the rows in a tile, rounded up, with a shift for the division. A workgroup takes every
+    // gridDim.x-th tile, since the grid may be smaller than the work.
     FOR_EACH_TILE(I, tile, (rows + (BLOCK >> plan.neighbours_shift) - 1) >> (BLOCK_SHIFT - plan.neighbours_shift)) {
         const I row = tile * (BLOCK >> plan.neighbours_shift) + (threadIdx.x >> plan.neighbours_shift);
         StateOf<R> state = R::identity();
@@ -88,6 +83,7 @@ __global__ void __launch_bounds__(BLOCK) reduce_rows(const Plan plan, const In* 
             const I split_begin = blockIdx.y * I(plan.split_len);
             const I split_end = split_begin + smaller<I>(packs - split_begin, plan.split_len);
             for (I first = split_begin + lane; first < split_end; first += U * group_size) {
+                // A Pack is up to 16 bytes of adjacent elements, which one instruction moves.
                 Pack loaded[U];
                 UNROLL for (int u = 0; u < U; u++) {
                     if (first + u * group_size < split_end) {

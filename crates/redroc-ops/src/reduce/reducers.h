@@ -1,5 +1,3 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//
 // The reducers, which say what reduce.hip and scan.hip compute. Each is named after its variant of `Reduction` or
 // `Scan` in Rust, and takes the compute type C and the index type I. A reducer has:
 //
@@ -9,8 +7,6 @@
 //   add(state, x, index)   takes in one element; a thread adds its elements in the order of their indices
 //   merge(a, b)            the state for the elements of both
 //   finish(state, count)   the result, for a state that covers `count` elements
-//
-// From common.h: Wrapping<T> is the type in which arithmetic on a T wraps; INLINE marks an inlined device function.
 #pragma once
 #include "group.h"
 
@@ -33,6 +29,7 @@ template <class C, class I> struct Mean : Sum<C, I> {
 
 template <class C, class I> struct Product : Folding<C, Product<C, I>> {
     static INLINE C identity() { return 1; }
+    // Arithmetic in Wrapping<T> wraps, where a signed T would overflow.
     static INLINE C merge(C a, C b) { return C(Wrapping<C>(a) * Wrapping<C>(b)); }
 };
 
@@ -77,6 +74,7 @@ template <bool Highest, class C, class I> struct ArgExtreme {
     static INLINE I finish(State state, i64) { return state.index; }
 };
 
+// The boolean is `Highest`.
 template <class C, class I> struct Max : Extreme<true, C> {};
 template <class C, class I> struct Min : Extreme<false, C> {};
 template <class C, class I> struct ArgMax : ArgExtreme<true, C, I> {};

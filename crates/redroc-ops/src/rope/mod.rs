@@ -1,19 +1,12 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//! Applies rotary position embeddings: checks the operands of [`rope`], and launches the kernel in `rope.hip`.
 //!
-//! Rotary position embeddings: checks the operands of [`rope`], and launches the kernel in `rope.hip`.
-//!
-//! Each thread rotates the pairs in two packs of a row. The [`Pairing`] decides where the second pack is, and so
-//! mostly changes only strides:
+//! Each thread rotates the pairs in two *packs* of a row, each up to 16 bytes that one vector access moves. The
+//! [`Pairing`] decides where the second pack is, and so mostly changes only strides:
 //!
 //! ```text
 //! Halves       | thread 0 | thread 1 | … | thread 0 | thread 1 | …      a pair has one element in each pack
 //! Neighbours   | thread 0 | thread 0 | thread 1 | thread 1 | …          a pair is two adjacent elements
 //! ```
-//!
-//! A *pack* is up to 16 bytes of adjacent elements, which one vector load or store moves.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds. `source_file!` embeds a
-//! kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 

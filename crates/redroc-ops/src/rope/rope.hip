@@ -1,15 +1,8 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//
-// Rotary position embeddings: rotates each pair of elements by an angle whose cosine and sine are given.
-// mod.rs plans the launch, and draws where the pairs lie in a row.
+// The kernel for rotary position embeddings, which rotates each pair of elements by an angle whose cosine and sine are
+// given. mod.rs plans the launch, and draws where the pairs lie in a row.
 //
 // Thread layout: each thread has one flat index of the walk. It loads two packs of V elements, which hold V pairs, and
 // one pack each of cosines and sines. Neighbouring threads take neighbouring pairs of a row.
-//
-// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
-// 256; I is the index type, i32 or i64; `widen` converts a narrow float to f32, and leaves other types as they are;
-// UNROLL unrolls a loop. A Pack is up to 16 bytes of adjacent elements, which one instruction loads or stores. A Walk
-// turns a flat index into an offset in each tensor, or operand.
 #include "pack.h"
 #include "walk.h"
 
@@ -17,23 +10,26 @@
 enum { OUT, IN, COS, SIN, OPERANDS };
 
 struct Plan {
-    // Each thread's first pack.
+    // Each thread's first pack. A Walk turns a flat index into an offset in each tensor, or operand.
     Walk<OPERANDS> walk;
     // The offset from a thread's first pack to its second.
     i64 out_second_pack;
     i64 in_second_pack;
 };
 
-// With ADJACENT_PAIRS, a pair is two adjacent elements. Otherwise it has one element in each pack.
+// With ADJACENT_PAIRS, a pair is two adjacent elements. Otherwise it has one element in each pack. I is the type of
+// indices and offsets: i32 where they all fit, or else i64.
 template <class T, class I, int V, bool ADJACENT_PAIRS>
 __global__ void __launch_bounds__(BLOCK) rope(const Plan plan, T* out, const T* in, const T* cosines, const T* sines) {
     const I count = plan.walk.count;
+    // A workgroup takes every gridDim.x-th tile, since the grid may be smaller than the work.
     FOR_EACH_TILE(I, tile, div_ceil<I>(count, BLOCK)) {
         const I index = tile * BLOCK + threadIdx.x;
         if (index >= count) break;
         I offsets[OPERANDS];
         plan.walk.locate(index, offsets);
 
+        // A Pack is up to 16 bytes of adjacent elements, which one instruction moves.
         const Pack packs[2] = {Pack::load<V>(in + offsets[IN]),
                                Pack::load<V>(in + (offsets[IN] + I(plan.in_second_pack)))};
         const Pack cos_pack = Pack::load<V>(cosines + offsets[COS]);
@@ -44,6 +40,7 @@ __global__ void __launch_bounds__(BLOCK) rope(const Plan plan, T* out, const T* 
             // The pair's two elements, counted through both packs.
             const int i = ADJACENT_PAIRS ? 2 * pair : pair;
             const int j = ADJACENT_PAIRS ? i + 1 : i + V;
+            // `widen` converts a narrow float to f32, and leaves other types as they are.
             const Computed<T> x = widen(packs[i / V].template get<T>(i % V));
             const Computed<T> y = widen(packs[j / V].template get<T>(j % V));
             const Computed<T> cosine = widen(cos_pack.get<T>(pair));

@@ -1,19 +1,12 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//! Cumulative sums, products, minima and maxima along an axis of a tensor. The kernel is in `scan.hip`.
 //!
-//! Cumulative sums, products, minima and maxima along an axis. The kernel is in `scan.hip`.
-//!
-//! A group of threads works through each [line](crate::lines) in *rounds*, carrying the running total from one round
-//! to the next. If there are too few lines to fill the GPU, each line is cut into *splits* for different workgroups,
-//! and the scan takes three steps:
+//! A *line* is the elements whose indices differ only along that axis. A group of threads works through each
+//! [line](crate::lines) in *rounds*, carrying the running total from one round to the next. If there are too few lines
+//! to fill the GPU, each line is cut into *splits* for different workgroups, and the scan takes three steps:
 //!
 //! 1. The kernel writes the total of each split to a workspace.
 //! 2. [`scan`] calls itself on those totals.
 //! 3. The kernel runs again, starting each split from the scanned total of the splits before it.
-//!
-//! A *line* is the elements whose indices differ only along the scanned axis. A *tile* is the lines that one workgroup
-//! takes at a time. The input is *densest* along the axis with the smallest stride.
-//!
-//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 
@@ -75,11 +68,12 @@ impl Plan {
         let walk = lines.across.walk();
         let length = lines.along.len;
 
-        // Neighbouring threads go the way in which the input is densest: along a line, or across the lines.
+        // Neighbouring threads go the way in which the input's stride is smallest: along a line, or across the lines.
         // Operand 0 is the input.
         let across = lines.across.inner();
         // An axis of length 1 has no neighbouring lines, so its stride does not count.
         let by_columns = across.len > 1 && across.strides[0].unsigned_abs() < lines.along.strides[0].unsigned_abs();
+        // A tile is the lines that one workgroup takes at a time.
         let min_lines_per_tile = if by_columns { across.len.min(MAX_ADJACENT_LINES).next_power_of_two() } else { 1 };
         let threads_per_line = length.div_ceil(PER_THREAD).min(BLOCK / min_lines_per_tile).next_power_of_two();
         let lines_per_tile = BLOCK / threads_per_line;

@@ -1,7 +1,5 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//
-// Inclusive scans along the lines of a tensor, with a reducer R from reducers.h. A line is the elements whose indices
-// differ only along the scanned axis. mod.rs plans the launch.
+// The kernel for inclusive scans along the lines of a tensor, with a reducer R from reducers.h. A line is the elements
+// whose indices differ only along the scanned axis. mod.rs plans the launch.
 //
 // A group of threads works through a line in rounds. In each round:
 //
@@ -10,16 +8,11 @@
 //   3. Each thread merges that, and the carry from earlier rounds, into its segment, and stores it.
 //
 // Thread layout: a workgroup takes a tile of several lines. Some bits of a thread's number are its lane in its group,
-// and the others pick the line. The lane is the low bits if the input is densest along a line, and the high bits if it
-// is densest across the lines. Either way, neighbouring threads read neighbouring memory.
+// and the others pick the line. The lane is the low bits if the input's stride is smallest along a line, and the high
+// bits if it is smallest across the lines. Either way, neighbouring threads read neighbouring memory.
 //
 // A long line is cut into splits, one for each blockIdx.y, and takes two launches: one for the total of each split,
 // and once those are scanned, one for the results. No workgroup waits for another.
-//
-// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
-// 256; I is the index type, i32 or i64; UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to
-// 16 bytes of adjacent elements, which one instruction loads or stores. A Walk turns a flat index into an offset in
-// each tensor, or operand.
 #include "pack.h"
 #include "reducers.h"
 #include "walk.h"
@@ -31,7 +24,7 @@ constexpr int PER_THREAD = 8;
 enum { IN, OUT };
 
 struct Plan {
-    // The start of each line.
+    // The start of each line. A Walk turns a flat index into an offset in each tensor, or operand.
     Walk<2> lines;
     // The strides within a line.
     i64 in_stride;
@@ -47,7 +40,8 @@ struct Plan {
 // The vector width for elements of T: a full pack, but no more than a segment.
 template <class T> constexpr int VECTOR_WIDTH = sizeof(T) > 1 ? 16 / sizeof(T) : PER_THREAD;
 
-// Whether a segment is dense, whole and aligned, so that it can be moved in packs.
+// Whether a segment is contiguous, whole and aligned, so that it can be moved in packs. I is the type of indices and
+// offsets: i32 where they all fit, or else i64.
 template <class T, class I> INLINE bool is_packable(const T* start, I stride, I remaining) {
     return stride == 1 && remaining >= PER_THREAD && u64(start) % (VECTOR_WIDTH<T> * sizeof(T)) == 0;
 }
@@ -58,6 +52,7 @@ INLINE void load_segment(C (&segment)[PER_THREAD], const T* from, I stride, I re
     constexpr int V = VECTOR_WIDTH<T>;
     if (is_packable(from, stride, remaining)) {
         UNROLL for (int u = 0; u < PER_THREAD; u += V) {
+            // A Pack is up to 16 bytes of adjacent elements, which one instruction moves.
             const Pack pack = Pack::load<V>(from + u);
             UNROLL for (int v = 0; v < V; v++) segment[u + v] = convert<C>(pack.get<T>(v));
         }
@@ -132,6 +127,7 @@ __global__ void __launch_bounds__(BLOCK) scan(const Plan plan, const In* in, Out
     const I split_begin = blockIdx.y * I(plan.split_len);
     const I split_end = split_begin + smaller<I>(plan.length - split_begin, plan.split_len);
 
+    // A workgroup takes every gridDim.x-th tile, since the grid may be smaller than the work.
     FOR_EACH_TILE(I, tile, div_ceil<I>(lines, lines_per_tile)) {
         const I line =
             tile * lines_per_tile + (plan.lane_shift == 0 ? threadIdx.x >> plan.lane_bits : threadIdx.x & ~lane_mask);

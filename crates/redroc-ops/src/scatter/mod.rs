@@ -1,6 +1,4 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
-//! Writing by index: [`scatter`], [`scatter_add`] and [`index_add`].
+//! Writes to a tensor's elements by index: [`scatter`], [`scatter_add`] and [`index_add`].
 //!
 //! Several indices may name one element of the target. Atomics would make the result depend on timing, so the
 //! indices are sorted first, and one thread then does all the writing for each element. This file checks the

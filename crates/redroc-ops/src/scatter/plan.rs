@@ -1,5 +1,3 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
 //! Sorts a scatter's indices, and launches the kernels of `scatter.hip`.
 //!
 //! The source and the indices are seen as [lines](crate::lines) along the indexed axis: the elements whose coordinates
@@ -8,9 +6,7 @@
 //! each line, and only one thread of a run writes.
 //!
 //! So that no thread has to add up a long run alone, a sum first builds *levels* of partial sums. Level 0 is the
-//! source. Each level above has the sums of aligned *chunks* of 32 entries of the level below.
-//!
-//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
+//! source. Each level above has the sums of aligned *chunks* of entries of the level below.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -181,7 +177,8 @@ impl<'a> Geometry<'a> {
         }))
     }
 
-    /// How many lines one thread takes. Adjacent lines that share their indices can be moved in packs.
+    /// How many lines one thread takes. Adjacent lines that share their indices can be moved in packs: up to 16 bytes
+    /// of adjacent elements, in one vector access.
     fn vector_width(&self) -> usize {
         let max_width = self.target.dtype().max_vector_width();
         let axes = self.axes(0);
@@ -241,7 +238,7 @@ pub(super) fn run(
     let width = geometry.vector_width();
     let axes_of_level = |level: usize| geometry.axes(level).packed(width);
 
-    // A plain scatter only moves bits, so all types of one size share the kernel of an integer type.
+    // A scatter that does not add only moves bits, so all types of one size share the kernel of an integer type.
     let dtype = if combine == Combine::Last { target.dtype().same_size_integer() } else { target.dtype() };
     let indices_type = indices.tensor.dtype();
     let load = |name| KERNELS.kernel(stream, format_args!("{name}<{dtype}, {indices_type}, {index_type}, {width}>"));

@@ -1,6 +1,5 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//
-// Writes by index, without atomics. plan.rs sorts the indices and plans the launches.
+// Kernels that write or add to a tensor's elements by index, without atomics. plan.rs sorts the indices and plans the
+// launches.
 //
 // A line is the elements along the indexed axis. Each line's indices come sorted, with the positions that they had, so
 // the indices that name one element of the target form a run. An index's rank is its place in that order:
@@ -12,12 +11,6 @@
 //
 // Thread layout: one thread for each rank of each line, or of V adjacent lines that share their indices. Only one
 // thread of each run writes, so nothing depends on timing. `Index` is the element type of the indices.
-//
-// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
-// 256; I is the index type, i32 or i64; `widen` converts a narrow float to f32, and leaves other types as they are;
-// UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to 16 bytes of adjacent elements, which
-// one instruction loads or stores. A Walk turns a flat index into an offset in each tensor, or operand. Raising a
-// Report makes the stream's next synchronisation fail.
 #include "group.h"
 #include "indices.h"
 #include "pack.h"
@@ -33,6 +26,7 @@ constexpr int CHUNK_SHIFT = 5;
 enum Operand { SOURCE, TARGET, SORTED, LINE, RANK, OPERANDS };
 
 struct Plan {
+    // A Walk turns a flat index into an offset in each tensor, or operand.
     Walk<OPERANDS> walk;
     // Added to what the walk gives, for the axes that the host loops over.
     i64 origin[OPERANDS];
@@ -48,7 +42,7 @@ struct Plan {
     i64 levels;
 };
 
-// One thread's view of its V adjacent lines.
+// One thread's view of its V adjacent lines. I is the type of indices and offsets: i32 where they all fit, or else i64.
 template <class T, class Index, class I, int V> struct Line {
     using C = Computed<T>;
     const Plan& plan;
@@ -71,7 +65,8 @@ template <class T, class Index, class I, int V> struct Line {
     INLINE I target_offset(Index index) const { return offsets[TARGET] + I(index) * I(plan.indexed_axis.stride); }
 
     // The source's elements for a rank. The position is clamped because it comes from a workspace, which holds garbage
-    // if the sort that fills it went into a graph capture and has not run (workspace.rs).
+    // if the sort that fills it went into a graph capture and has not run (workspace.rs). A Pack is up to 16 bytes of
+    // adjacent elements, which one instruction moves.
     INLINE Pack load_source(I rank) const {
         const I listed = positions ? positions[offsets[SORTED] + rank * I(plan.sorted_stride)] : rank;
         const I position = smaller<Bits<I>>(listed, plan.length - 1);
@@ -96,6 +91,7 @@ template <class T, class Index, class I, int V> struct Line {
     INLINE void add_chunk(C (&total)[V], const C* sums, int level, I rank) const {
         if (level == 0) {
             const Pack pack = load_source(rank);
+            // `widen` converts a narrow float to f32, and leaves other types as they are.
             UNROLL for (int v = 0; v < V; v++) total[v] = Plus{}(total[v], widen(pack.get<T>(v)));
         } else {
             const C* sum = sums + sum_offset(level, rank);
@@ -105,10 +101,11 @@ template <class T, class Index, class I, int V> struct Line {
 };
 
 // The last thread of each run copies its element to the target. The sort is stable, so that element was last in the
-// source too.
+// source too. Raising the report makes the stream's next synchronisation fail.
 template <class T, class Index, class I, int V>
 __global__ void __launch_bounds__(BLOCK) scatter(const Plan plan, const T* source, const Index* indices,
                                                  const I* positions, T* target, const Report report) {
+    // A workgroup takes every gridDim.x-th tile, since the grid may be smaller than the work.
     FOR_EACH_TILE(I, tile, div_ceil<I>(plan.walk.count, BLOCK)) {
         Line<T, Index, I, V> line{plan, source, indices, positions};
         if (!line.locate(tile)) break;

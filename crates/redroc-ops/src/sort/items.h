@@ -1,14 +1,9 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//
 // What the sort kernels compare. An item is a key, which orders as an unsigned integer, and its element's position in
-// the input's line. Positions break ties, so no two items of a line are equal, and any way of sorting them is stable.
+// the input's line, which is the elements along the sorted axis. Positions break ties, so no two items of a line are
+// equal, and any way of sorting them is stable.
 //
-// The two item types have the same members. `select` is `first ? a : b`, done on the integers inside.
-//
-// A line is the elements along the sorted axis. `PER_THREAD` is how many items a thread holds: 128 bytes of either
-// type.
-//
-// From common.h: INLINE marks an inlined device function.
+// The two item types have the same members. `PER_THREAD` is how many items a thread holds: 128 bytes of either type.
+// `select` is `first ? a : b`, done on the integers inside.
 #pragma once
 #include "common.h"
 

@@ -1,14 +1,8 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
-//! Sorting along an axis: [`sort`], [`argsort`] and [`top_k`].
+//! Sorts a tensor along an axis: [`sort`], [`argsort`] and [`top_k`].
 //!
 //! All three are one stable merge sort, which keeps some number of each [line](crate::lines)'s first elements and
-//! writes their values, their indices or both. This file checks the operands. [`plan`] divides the sort into passes,
-//! and `sort.hip` has the kernels.
-//!
-//! A *line* is the elements whose indices differ only along the sorted axis.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
+//! writes their values, their indices or both. A line is the elements whose indices differ only along the axis. This
+//! file checks the operands. [`plan`] divides the sort into passes, and `sort.hip` has the kernels.
 
 mod plan;
 

@@ -1,9 +1,8 @@
-//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//!
 //! Divides a sort into passes, and launches the kernels of `sort.hip`.
 //!
-//! The kernels sort *items*: an element's key together with its position in its line (`items.h`). A *run* is a
-//! sorted stretch of items, and a *tile* is as many items as one workgroup holds in LDS (shared memory).
+//! Each *line*, the elements whose indices differ only along the sorted axis, is sorted by itself. The kernels sort
+//! *items*: an element's key together with its position in its line (`items.h`). A *run* is a sorted stretch of items,
+//! and a *tile* is as many items as one workgroup holds in LDS (shared memory).
 //!
 //! The first pass sorts each tile of a line into a run. Each later pass merges pairs of runs, until one is left:
 //!
@@ -16,10 +15,6 @@
 //!
 //! If only the first `keep` items are wanted, every pass cuts its runs to that length, so the line shrinks. Between
 //! passes, the items are in a workspace.
-//!
-//! A *line* is the elements whose indices differ only along the sorted axis.
-//!
-//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 
@@ -101,8 +96,8 @@ enum PassKind {
     Merge,
 }
 
-/// What one pass does to each line: it cuts the line into groups, and turns each group into one run.
-/// Only a line's last group, and its last run, may be short.
+/// What one pass does to each line: it cuts the line into groups, and turns each group into one run. Only a line's last
+/// group, and its last run, may have fewer items than the others.
 #[derive(Clone, Copy)]
 struct Pass {
     kind: PassKind,

@@ -1,7 +1,5 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//
-// A stable merge sort of each line of a tensor: the elements whose indices differ only along the sorted axis. plan.rs
-// divides it into passes, and has a drawing of them.
+// The kernels of a stable merge sort, which orders each line of a tensor: the elements whose indices differ only along
+// the sorted axis. plan.rs divides the sort into passes, and has a drawing of them.
 //
 // The kernels sort items (items.h), which are keys with their positions. A run is a sorted stretch of items, and a tile
 // is as many as a workgroup holds in LDS (tile.h). `sort_parts` makes runs of up to a tile. `find_splits` and
@@ -10,14 +8,6 @@
 //
 // A pass's work is counted in parts: a part is up to a tile of one of the runs that the pass makes. An item's rank is
 // its index in the line that the pass writes. T is an integer type of the elements' size.
-//
-// From tile.h: `store_own` writes each active thread's N items to its slots of the tile, between two barriers.
-// `merge(begin, middle, end, rank, items)` gives N items, from `rank` on, of the merge of two adjacent runs in the
-// tile. The sentinel is an item that sorts after all others.
-//
-// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
-// 256; I is the index type, i32 or i64; UNROLL unrolls a loop; INLINE marks an inlined device function. A Walk turns a
-// flat index into an offset in each tensor, or operand.
 #include "tile.h"
 #include "walk.h"
 
@@ -28,7 +18,7 @@ enum { IN, VALUES, INDICES, OPERANDS };
 
 // One pass over every line.
 struct Plan {
-    // The start of each line.
+    // The start of each line. A Walk turns a flat index into an offset in each tensor, or operand.
     Walk<OPERANDS> lines;
     // The strides within a line.
     i64 strides[OPERANDS];
@@ -53,8 +43,9 @@ struct Plan {
     i64 last_position;
 };
 
-// Where a pass writes. Every pass but the last writes `items` for the next. The last, for which `items` is null,
-// writes whichever of the values and the indices are wanted.
+// Where a pass writes. Every pass but the last writes `items` for the next. The last, for which `items` is null, writes
+// whichever of the values and the indices are wanted. I is the type of indices and offsets: i32 where they all fit, or
+// else i64.
 template <class T, class Item, class I> struct Destination {
     const T* in;
     Item* items;
@@ -102,6 +93,7 @@ __global__ void __launch_bounds__(BLOCK)
     const int threads_per_part = 1 << (plan.run_shift - N_SHIFT);
     const int own_slot = threadIdx.x * N;
 
+    // A workgroup takes every gridDim.x-th tile, since the grid may be smaller than the work.
     FOR_EACH_TILE(I, tile, div_ceil<I>(plan.parts, parts_per_tile)) {
         const int parts_here = smaller<I>(parts_per_tile, I(plan.parts) - tile * parts_per_tile);
 
@@ -129,10 +121,12 @@ __global__ void __launch_bounds__(BLOCK)
                 }
             }
             UNROLL for (int u = 0; u < N; u++) {
+                // The sentinel sorts after all other items.
                 items[u] = Item::select(first + u * threads_per_part <= last, items[u], sentinel<Item>());
             }
             sort_in_registers(items);
         }
+        // Each active thread writes its N items to its slots, between two barriers.
         shared.store_own(items, active);
 
         // Merge. Before each round, runs of 1 << shift items lie end to end, and the round leaves `runs` for each part.
@@ -144,6 +138,8 @@ __global__ void __launch_bounds__(BLOCK)
             const int pair = own_slot >> out_shift << (shift + 1);
             active = own_slot < (parts_here * runs) << out_shift;
             if (active) {
+                // The arguments are the slots at which the two runs begin, meet and end, and the first of the N ranks
+                // that this thread makes of their merge.
                 shared.merge(pair, pair + (1 << shift), pair + (2 << shift), own_slot & ((1 << out_shift) - 1), items);
             }
             shared.store_own(items, active);

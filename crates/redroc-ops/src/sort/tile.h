@@ -1,20 +1,13 @@
-// This is part of `redroc-ops`, which runs tensor operations on the GPU.
-//
-// Sorting and merging within one workgroup: a sorting network for a thread's own items, and merges of runs in LDS
-// (shared memory). A run is a sorted stretch of items.
+// The steps of the sort kernels that stay within one workgroup: a sorting network for a thread's own items, and merges
+// of runs in LDS (shared memory). An item is a key with its position (items.h), and a run is a sorted stretch of items.
 //
 // Merges use the "merge path" method. A thread that is to make the items from rank r on finds, by a binary search, how
 // many of the first r come from each run. From there it merges its few items serially, independently of other threads.
-//
-// An item is a key with its position, and the sentinel is an item that sorts after all others (items.h).
-//
-// From common.h: BLOCK is the usual size of a workgroup, 256; I is the index type, i32 or i64; UNROLL unrolls a loop;
-// INLINE marks an inlined device function.
 #pragma once
 #include "items.h"
 
 // How many of the first `count` items in the merge of two runs come from the first run. `a(i)` and `b(i)` give the
-// runs' items.
+// runs' items. I is the type of indices and offsets: i32 where they all fit, or else i64.
 template <class I, class A, class B> INLINE I merge_path(A a, I a_length, B b, I b_length, I count) {
     I low = larger<I>(0, count - b_length);
     I high = smaller(count, a_length);
@@ -57,7 +50,7 @@ template <class Item> struct Tile {
 
     INLINE Item& operator[](int slot) { return padded[slot + u32(slot) / N]; }
 
-    // The item in a slot of a run that ends at `end`, or the sentinel past that.
+    // The item in a slot of a run that ends at `end`, or past that the sentinel, which sorts after all others.
     INLINE Item item_or_sentinel(int end, int slot) { return slot < end ? Item((*this)[slot]) : sentinel<Item>(); }
 
     // Each `active` thread overwrites its own slots. Every thread must call this: the barriers wait for earlier reads

@@ -1,6 +1,5 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Compares the operations of neural networks with plain loops on the host, in `f64`.
+//! Tests the operations that neural networks use (windows, resampling and rotary embeddings) against loops on the host,
+//! in `f64`.
 //!
 //! [`rig`] draws the inputs and uploads them in random layouts.
 

@@ -1,30 +1,15 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! `resize`, against the definitions of nearest and bilinear resampling, written out for each output element.
-//!
-//! Images are `[batch, channels, height, width]`, and `lengths` draws each length from 1 to its limit. `Rig` holds a
-//! stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws floats within
-//! ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's
-//! limit or the like. `input` uploads values with random strides, and `dense` contiguously. `output` makes a tensor
-//! with random strides, filled with a marker value. `tolerance(n)` allows for a sum of n terms.
-//!
-//! `for_types!` makes a test of a generic function for each listed type. `assert_refused` expects an error whose text
-//! has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
-//!
-//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
-//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
-//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
-//! buffer are unchanged. `tolerance(n)` is two roundings to the element type, plus 16·n roundings of the sum's type,
-//! which is at least `f32`. A rounding is a relative error of half the type's machine epsilon, and 16 is the largest
-//! product of two values within ±4.
+//! Tests `resize` against the definitions of nearest and bilinear resampling, written out for each output element.
+//! Images are `[batch, channels, height, width]`.
 
 use crate::*;
 
 fn nearest_repeats_and_drops_elements<T: HostElement>() {
     let mut rig = Rig::new(5);
     for _ in 0..30 {
+        // Each length is drawn from 1 to the limit given here.
         let old = lengths(&mut rig, [2, 3, 9, 12]);
         let [height, width] = lengths(&mut rig, [14, 20]);
+        // One value in 20 is an edge case, such as NaN or an integer's limit.
         let values = rig.with_extremes::<T>(&old, 20);
         let source_position =
             |position: usize, old: usize, new: usize| (position as f64 * (old as f64 / new as f64)) as usize;
@@ -33,9 +18,12 @@ fn nearest_repeats_and_drops_elements<T: HostElement>() {
             values[[at[0], at[1], source_position(at[2], old[2], height), source_position(at[3], old[3], width)]]
         });
 
+        // `input` and `output` choose random strides, and `output` starts full of a marker that shows a missed element.
         let x = rig.input(&values);
         let mut out = rig.output::<T>(expected.shape());
         resize(&rig.stream, &x.tensor(), Resampling::Nearest, &mut out.tensor_mut()).unwrap();
+        // A tolerance of 0 asks for equal values, though NaN matches NaN and −0 matches 0. The gaps between the
+        // elements in the buffer must be unchanged too.
         out.assert_near(&expected, 0.0, &x.layout);
     }
 }
@@ -74,8 +62,9 @@ fn bilinear_weighs_elements_by_their_distance<T: HostElement>() {
         let x = rig.input(&values);
         let mut out = rig.output::<T>(expected.shape());
         resize(&rig.stream, &x.tensor(), resampling, &mut out.tensor_mut()).unwrap();
-        // Four elements are mixed, each with a weight that has its own rounding, so 8 counts four terms and four
-        // weights.
+        // Each element must be within `tolerance·(1 + |expected|)`. `tolerance(n)` allows for rounding the result, and
+        // for a sum of n terms within ±16 in at least `f32`. Four elements are mixed, each with a weight that has its
+        // own rounding, so 8 counts four terms and four weights.
         out.assert_near(&expected, tolerance::<T>(8), (resampling, &x.layout));
     }
 }

@@ -1,20 +1,5 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Rotary position embeddings (`rope`), against a rotation of each pair of elements on the host.
-//!
-//! The last axis holds the pairs. `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`)
-//! is arbitrary. `shape(ndim, n)` draws a shape of at most n elements, and `ordinary` draws floats within ±4 or
-//! integers within ±100. `input` uploads values with random strides, and `dense` contiguously. `output` makes a tensor
-//! with random strides, filled with a marker value. `tolerance(n)` allows for a sum of n products.
-//!
-//! `for_types!` makes a test of a generic function for each listed type. `assert_refused` expects an error whose text
-//! has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
-//!
-//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
-//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
-//! only itself. It also asserts that the gaps between the tensor's elements in its buffer are unchanged. `tolerance(n)`
-//! is two roundings to the element type, plus 16·n roundings of the sum's type, which is at least `f32`. A rounding is
-//! a relative error of half the type's machine epsilon, and 16 is the largest product of two values within ±4.
+//! Tests rotary position embeddings (`rope`) against a rotation of each pair of elements on the host. The last axis
+//! holds the pairs.
 
 use crate::*;
 
@@ -26,6 +11,7 @@ fn pairs_are_turned<T: HostElement>() {
         let ndim = rig.rng.random_range(0..4);
         // 8 and 32 pairs allow 16-byte accesses in every type. 1 and 3 never do.
         let pairs = [1, 3, 8, 32][rig.rng.random_range(0..4)];
+        // The leading axes, which make at most 60 rows.
         let rows = rig.shape(ndim, 60);
         let shape = [&rows[..], &[2 * pairs]].concat();
         let pairs_shape = [&rows[..], &[pairs]].concat();
@@ -58,9 +44,13 @@ fn pairs_are_turned<T: HostElement>() {
 
         // `UNWRITTEN` is a marker value, which shows an element that the kernel misses.
         let blank = ArrayD::from_elem(&shape[..], T::from_i64(UNWRITTEN));
+        // `dense` uploads contiguously, and `input` with random strides.
         let [x, cos, sin, mut out] = [&values, &tables[0], &tables[1], &blank]
             .map(|values| if contiguous { rig.dense(values) } else { rig.input(values) });
         rope(&rig.stream, &x.tensor(), [&cos.tensor(), &sin.tensor()], pairing, &mut out.tensor_mut()).unwrap();
+        // Each element must be within `tolerance·(1 + |expected|)`, and NaN matches NaN. The gaps between the elements
+        // in the buffer must be unchanged too. `tolerance(n)` allows for rounding the result, and for a sum of n terms
+        // within ±16 in at least `f32`. The inputs are within ±4.
         out.assert_near(&expected, tolerance::<T>(2), (pairing, &x.layout, &cos.layout, &sin.layout));
     }
 }

@@ -1,25 +1,7 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Operations with a sliding window: `unfold`, `fold`, `conv_transpose` and pooling.
+//! Tests the operations that slide a window over images: `unfold`, `fold`, `conv_transpose` and pooling.
 //!
 //! The host references all rest on [`Case::covered`], which says which element of the image lies under each tap (one
 //! element of the window) at each position of the window.
-//!
-//! `lengths` draws each length from 1 to its limit. `Rig` holds a stream and a random generator, whose seed (the
-//! argument of `Rig::new`) is arbitrary. `ordinary` draws floats within ±4 or integers within ±100, and
-//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
-//! values with random strides, and `dense` contiguously. `output` makes a tensor with random strides, filled with a
-//! marker value. `tolerance(n)` allows for a sum of n products.
-//!
-//! `for_types!` makes a test of a generic function for each listed type. `assert_refused` expects an error whose text
-//! has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
-//!
-//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
-//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
-//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
-//! buffer are unchanged. `tolerance(n)` is two roundings to the element type, plus 16·n roundings of the sum's type,
-//! which is at least `f32`. A rounding is a relative error of half the type's machine epsilon, and 16 is the largest
-//! product of two values within ±4.
 
 use crate::*;
 
@@ -41,6 +23,7 @@ impl Case {
     /// channels.
     fn new(rig: &mut Rig) -> Self {
         loop {
+            // Each length is drawn from 1 to the limit given here.
             let mut image = lengths(rig, [2, 4, 9, 14]);
             let mut size = lengths(rig, [3, 4]);
             let stride = lengths(rig, [3, 3]);
@@ -105,14 +88,18 @@ fn unfolding_copies_each_patch<T: HostElement>() {
     let mut rig = Rig::new(1);
     for _ in 0..30 {
         let case = Case::new(&mut rig);
+        // One value in 20 is an edge case, such as NaN or an integer's limit.
         let values = rig.with_extremes::<T>(&case.image, 20);
         let expected = ArrayD::from_shape_fn(&case.patches()[..], |index| {
             case.covered(coordinates(&index)).map_or(T::from_i64(0), |pixel| values[&pixel[..]])
         });
 
+        // `input` and `output` choose random strides, and `output` starts full of a marker that shows a missed element.
         let x = rig.input(&values);
         let mut out = rig.output::<T>(expected.shape());
         unfold(&rig.stream, &x.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
+        // A tolerance of 0 asks for equal values, though NaN matches NaN and −0 matches 0. The gaps between the
+        // elements in the buffer must be unchanged too.
         out.assert_near(&expected, 0.0, (&case, &x.layout));
     }
 }
@@ -128,7 +115,9 @@ fn folding_sums_the_patches<T: HostElement>() {
         let patches = rig.input(&values);
         let mut out = rig.output::<T>(expected.shape());
         fold(&rig.stream, &patches.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
-        // A window has at most 3 × 4 taps, so at most 12 terms reach a pixel.
+        // Each element must be within `tolerance·(1 + |expected|)`. `tolerance(n)` allows for rounding the result, and
+        // for a sum of n terms within ±16 in at least `f32`. A window has at most 3 × 4 taps, so at most 12 terms reach
+        // a pixel.
         out.assert_near(&expected, tolerance::<T>(12), (&case, &patches.layout));
     }
 }
@@ -163,7 +152,8 @@ fn a_huge_window_takes_no_time_over_its_padding() {
     let values = rig.with_extremes::<f32>(&[1; 4], 40);
     let x = rig.input(&values);
     let mut out = rig.output::<f32>(&[1; 4]);
-    // The largest window allowed, centred on the one pixel. A kernel that visited every tap would never finish.
+    // A window's numbers must be below 2³¹. This is the largest window allowed, centred on the one pixel. A kernel that
+    // visited every tap would never finish.
     let window = Window::new([(1 << 31) - 1; 2]).padding([(1 << 30) - 1; 2]);
     max_pool(&rig.stream, &x.tensor(), window, &mut out.tensor_mut()).unwrap();
     out.assert_near(&values, 0.0, window);

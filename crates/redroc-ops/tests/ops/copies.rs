@@ -1,19 +1,5 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Copies, casts and fills. A copy must give back the host's values exactly, and a cast what Rust's `as` gives.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
-//! floats within ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an
-//! integer's limit or the like. `input` uploads values with random strides, `dense` contiguously, and `place` in a
-//! given layout. `output` makes a tensor with random strides, filled with a marker value.
-//!
-//! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
-//! type. Sizes and numbers of rounds are arbitrary unless a comment explains them.
-//!
-//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
-//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
-//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
-//! buffer are unchanged.
+//! Tests copies, casts and fills of tensors. A copy must give back the host's values exactly, and a cast what Rust's
+//! `as` gives.
 
 use half::{bf16, f16};
 
@@ -22,11 +8,15 @@ use crate::*;
 fn copy_moves_every_element_between_any_layouts<T: HostElement>() {
     let mut rig = Rig::new(1);
     for _ in 0..60 {
+        // From 0 to 4 axes. One value in 20 is an edge case, such as NaN or an integer's limit.
         let shape = any_shape(&mut rig, 0);
         let values = rig.with_extremes::<T>(&shape, 20);
+        // `input` and `output` choose random strides, and `output` starts full of a marker that shows a missed element.
         let x = rig.input(&values);
         let mut out = rig.output::<T>(&shape);
         copy(&rig.stream, &x.tensor(), &mut out.tensor_mut()).unwrap();
+        // A tolerance of 0 asks for equal values, though NaN matches NaN and −0 matches 0. The gaps between the
+        // elements in the buffer must be unchanged too.
         out.assert_near(&values, 0.0, &x.layout);
 
         let value = T::from_i64(rig.rng.random_range(-9..9));

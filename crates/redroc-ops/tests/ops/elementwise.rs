@@ -1,31 +1,8 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Elementwise expressions (`map` and `update`), against the same functions in `f64` or wrapping `i64` on the host.
+//! Tests elementwise expressions (`map` and `update`) against the same functions in `f64` or wrapping `i64` on the
+//! host.
 //!
 //! Every distinct expression compiles a kernel. To keep that cost down, [`any_of`] joins many functions into one
 //! expression, and a third input picks the function for each element.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
-//! floats within ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an
-//! integer's limit or the like. `awkward` gives tensors of hard data: extreme scales, a large mean, constants, NaN and
-//! infinities. `input` uploads values with random strides, and `dense` contiguously. `output` makes a tensor with
-//! random strides, filled with a marker value.
-//!
-//! `within_roundings(value, n, size)` allows n rounding errors of a number as large as `size`. `any_shape(rig, n)`
-//! draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed type.
-//! `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary unless a
-//! comment explains them.
-//!
-//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
-//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
-//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
-//! buffer are unchanged.
-//!
-//! `assert_each` checks each element against the `Expected` (a value and an error) that a closure gives for its index.
-//! An element passes if it lies between `value − error` and `value + error`, each rounded to the element type. So even
-//! `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
-//! needs a NaN, and an infinity the same infinity. Errors are counted in *roundings*. One rounding is a relative error
-//! of 2⁻²³, the machine epsilon of `f32`, or of 2⁻⁵² for an `f64` result.
 
 use libm::erf;
 
@@ -121,7 +98,8 @@ fn any_of<N>(cases: &[Case<N>]) -> Expr {
     expr
 }
 
-/// Every function, with each awkward first input beside each awkward second one.
+/// Every function, with each awkward first input beside each awkward second one. Awkward values have extreme scales or
+/// a large mean, or are constants, NaN or infinities.
 fn awkward_operands<T: HostElement>(rig: &mut Rig) {
     let mut awkward = || -> Vec<T> { rig.awkward::<T>(&[3]).into_iter().flat_map(|(_, values)| values).collect() };
     let firsts = awkward();
@@ -141,11 +119,15 @@ fn awkward_operands<T: HostElement>(rig: &mut Rig) {
             // GELU and subtraction take differences of terms as large as their input, so their error scales with the
             // input. An expression's debug text names its operations, which tells those cases apart.
             let cancels = name.contains("Gelu") || name.contains("Sub");
+            // An element passes if it lies between the expected value less and plus its error, each rounded to the
+            // element type. So even `Expected::exactly` allows that one rounding. An expected NaN or infinity must be
+            // matched.
             assert_each(&name, &out.read(), |at| {
                 let first = firsts[at[0]].f64();
                 let value = on_host(first, seconds[at[1]].f64());
-                // 16 is a margin, not a derived bound. It must cover the GPU's maths functions, and formulas that chain
-                // several of them.
+                // The error allowed is 16 epsilons of the compute type (`f32`, or `f64` for an `f64` result), times the
+                // last argument. 16 is a margin, not a derived bound. It must cover the GPU's maths functions, and
+                // formulas that chain several of them.
                 within_roundings::<T>(value, 16.0, value.abs() + if cancels { first.abs() } else { 0.0 })
             });
         }
@@ -167,6 +149,7 @@ fn check_cases<T: HostElement, N: Copy>(cases: &[Case<N>], widen: fn(T) -> N, na
     for cases in cases.chunks(CASES_PER_KERNEL) {
         let expr = any_of(cases);
         for _ in 0..25 {
+            // From 0 to 4 axes. One value in 5 is an edge case, such as NaN or an integer's limit.
             let shape = any_shape(&mut rig, 0);
             let a = rig.with_extremes::<T>(&shape, 5);
             let b = rig.with_extremes::<T>(&shape, 5);
@@ -176,6 +159,8 @@ fn check_cases<T: HostElement, N: Copy>(cases: &[Case<N>], widen: fn(T) -> N, na
                 .and(&picks)
                 .map_collect(|&a, &b, &pick| narrow(cases[pick as usize].1(widen(a), widen(b))));
 
+            // `input` and `output` choose random strides, and `output` starts full of a marker that shows a missed
+            // element.
             let a = rig.input(&a);
             let b = rig.input(&b);
             let picks = rig.input(&picks);
@@ -185,6 +170,8 @@ fn check_cases<T: HostElement, N: Copy>(cases: &[Case<N>], widen: fn(T) -> N, na
             // A 16-bit result is computed in `f32`, so little but its own rounding shows: one on the GPU and one on the
             // host. For wider types, 16 is a margin for the error of the GPU's maths functions.
             let roundings = if size_of::<T>() == 2 { 2.0 } else { 16.0 };
+            // Each element must be within `tolerance·(1 + |expected|)`, and NaN matches NaN. The gaps between the
+            // elements in the buffer must be unchanged too.
             out.assert_near(&expected, roundings * T::EPSILON, (&a.layout, &b.layout));
         }
     }

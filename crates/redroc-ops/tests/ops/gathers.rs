@@ -1,19 +1,4 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Reading by index: `index_select` against `ndarray`'s `select`, and `gather` against a look-up of each element.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary.
-//! `with_extremes(shape, n)` draws small values, of which one in n is NaN, an infinity, an integer's limit or the like.
-//! `input` uploads values with random strides, and `dense` contiguously. `output` makes a tensor with random strides,
-//! filled with a marker value.
-//!
-//! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
-//! type. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary
-//! unless a comment explains them.
-//!
-//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
-//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
-//! only itself. It also asserts that the gaps between the tensor's elements in its buffer are unchanged.
+//! Tests reading by index: `index_select` against `ndarray`'s `select`, and `gather` against a look-up of each element.
 
 use redroc::ErrorKind;
 
@@ -28,9 +13,12 @@ fn random_indices<I: HostElement>(rig: &mut Rig, shape: &[usize], length: usize)
 fn check_select_and_gather<T: HostElement, I: HostElement>() {
     let mut rig = Rig::new(7);
     for _ in 0..60 {
+        // From 1 to 4 axes.
         let shape = any_shape(&mut rig, 1);
         let axis = rig.rng.random_range(0..shape.len());
+        // One value in 20 is an edge case, such as NaN or an integer's limit.
         let values = rig.with_extremes::<T>(&shape, 20);
+        // `input` and `output` choose random strides, and `output` starts full of a marker that shows a missed element.
         let x = rig.input(&values);
         let count = if shape[axis] == 0 { 0 } else { rig.rng.random_range(0..6) };
 
@@ -41,6 +29,8 @@ fn check_select_and_gather<T: HostElement, I: HostElement>() {
         let list = rig.input(&list);
         let mut out = rig.output::<T>(expected.shape());
         index_select(&rig.stream, &x.tensor(), Indices::new(&list.tensor(), axis), &mut out.tensor_mut()).unwrap();
+        // A tolerance of 0 asks for equal values, though NaN matches NaN and −0 matches 0. The gaps between the
+        // elements in the buffer must be unchanged too.
         out.assert_near(&expected, 0.0, (&x.layout, axis));
 
         // `gather` takes an index for each element. Its other axes may be shorter than those of `x`. Here the division

@@ -1,11 +1,5 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Views of a `Layout` against the same views in `ndarray`, and the checks of a layout against its buffer.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. Its `layout`
-//! draws strides and an offset for a shape. `any_shape(rig, n)` draws a shape of n to four axes. `buffer_offsets` lists
-//! where a layout's elements lie, in row-major order. `assert_refused` expects an error whose text has the given parts.
-//! Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//! Tests the views of a tensor's `Layout` against the same views in `ndarray`, and the checks of a layout against its
+//! buffer.
 
 use ndarray::Slice;
 use rand::seq::SliceRandom;
@@ -23,6 +17,7 @@ fn views_pick_the_elements_that_those_of_ndarray_do() {
     let mut rig = Rig::new(13);
     let mut reshaped = 0;
     for _ in 0..300 {
+        // From 1 to 4 axes, with random strides and a random offset.
         let shape = any_shape(&mut rig, 1);
         let layout = rig.layout(&shape);
         let rng = &mut rig.rng;

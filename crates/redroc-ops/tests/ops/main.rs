@@ -1,6 +1,5 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Compares the general operations with `ndarray`, or with formulas in `f64` on the host.
+//! Tests the general tensor operations, such as copies, reductions and norms, against `ndarray` or formulas in `f64` on
+//! the host.
 //!
 //! [`rig`] draws the inputs and uploads them in random layouts. [`sweep`] and [`sweep_layers`] use numerically hard
 //! inputs instead, in contiguous tensors.

@@ -1,22 +1,7 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Softmax, log-softmax, the RMS norm and the layer norm, against their formulas in `f64`.
+//! Tests softmax, log-softmax, the RMS norm and the layer norm against their formulas in `f64`.
 //!
 //! A workgroup holds a row of `f32` in registers if it has up to 8,192 elements for a norm, or 16,384 for a softmax. A
 //! longer row is cut into *chunks* of 4,096, whose statistics another kernel merges.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
-//! floats within ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an
-//! integer's limit or the like. `input` uploads values with random strides, and `dense` contiguously. `output` makes a
-//! tensor with random strides, filled with a marker value.
-//!
-//! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
-//! type. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary
-//! unless a comment explains them.
-//!
-//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
-//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
-//! only itself. It also asserts that the gaps between the tensor's elements in its buffer are unchanged.
 
 use ndarray::Array1;
 
@@ -70,6 +55,8 @@ fn check_normalisations<T: HostElement>(rig: &mut Rig, values: &ArrayD<T>, dense
     let divided_by_rms = |row: Array1<f64>| &row / (row.pow2().sum() / row.len() as f64 + 0.01).sqrt();
 
     log_softmax(&rig.stream, x, axis, &mut out.tensor_mut()).unwrap();
+    // Each element must be within `tolerance·(1 + |expected|)`, and NaN matches NaN. The gaps between the elements in
+    // the buffer must be unchanged too.
     out.assert_near(&by_rows(values, axis, log_softmax_of), tolerance, case);
 
     softmax(&rig.stream, x, axis, &mut out.tensor_mut()).unwrap();
@@ -100,6 +87,7 @@ fn check_normalisations<T: HostElement>(rig: &mut Rig, values: &ArrayD<T>, dense
 fn rows_of_any_layout_are_normalised<T: HostElement>() {
     let mut rig = Rig::new(11);
     for round in 0..40 {
+        // From 1 to 4 axes. One value in 300 is an edge case, such as NaN or an infinity.
         let shape = any_shape(&mut rig, 1);
         let values = rig.with_extremes::<T>(&shape, 300);
         // Every third round is contiguous.
@@ -114,7 +102,7 @@ fn rows_whose_squares_overflow_are_normalised_in_any_layout() {
     // Short and long rows, each with a length that allows 16-byte accesses (64, 8,196) and one that does not. The last
     // is also cut into chunks for a norm.
     for shape in [[5, 3, 17], [3, 2, 64], [1, 3, 1031], [1, 2, 8196]] {
-        // The squares are near 2²⁰⁰, and `f32` ends at 2¹²⁸.
+        // `ordinary` values are within ±4, so the squares are near 2²⁰⁰, and `f32` ends at 2¹²⁸.
         let values = rig.ordinary::<f32>(&shape) * 2f32.powi(100);
         // Once contiguous, and twice in random layouts.
         for dense in [true, false, false] {

@@ -1,20 +1,4 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! `reduce` along any set of axes, against a fold of each output's elements on the host.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary.
-//! `with_extremes(shape, n)` draws small values, of which one in n is NaN, an infinity, an integer's limit or the like.
-//! `layout` draws strides for a shape. `place` uploads values in a given layout, and `dense` contiguously. `output`
-//! makes a tensor with random strides, filled with a marker value.
-//!
-//! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
-//! type; with `slow`, they are ignored by default. `assert_refused` expects an error whose text has the given parts.
-//! Sizes and numbers of rounds are arbitrary unless a comment explains them.
-//!
-//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
-//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
-//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
-//! buffer are unchanged.
+//! Tests `reduce` along any set of axes, against a fold of each output's elements on the host.
 
 use Reduction::*;
 
@@ -56,7 +40,8 @@ fn expected<T: HostElement>(reduction: Reduction, row: &[T]) -> T {
 /// Reduces random values in `layout` along `axes`, and compares with the host.
 fn check_reduction<T: HostElement>(rig: &mut Rig, reduction: Reduction, layout: Layout, axes: &[usize]) {
     let length: usize = axes.iter().map(|&axis| layout.shape()[axis]).product();
-    // An extreme such as NaN decides a row's result alone, so there is only about one in every two rows.
+    // The last argument makes one value in that many an edge case. One such as NaN decides a row's result alone, so
+    // there is only about one in every two rows.
     let mut values = rig.with_extremes::<T>(layout.shape(), 2 * length as u32 + 1);
     if reduction == Product {
         // Floats near 1 keep a long product from overflowing or vanishing. Odd integers keep it from wrapping to 0.
@@ -88,10 +73,10 @@ fn check_reduction<T: HostElement>(rig: &mut Rig, reduction: Reduction, layout: 
         let mut out = rig.output::<T>(&shape);
         reduce(&rig.stream, reduction, &x.tensor(), axes, &mut out.tensor_mut()).unwrap();
         let wanted = rows.map_axis(last, |row| expected(reduction, &row.to_vec()));
-        // `T::EPSILON` is the relative error of one rounding, or 0 for an integer. The first term is for rounding the
-        // result. The second is for the sums in f32 or f64 on the way, whose random errors grow as √length. The 2 is
-        // one rounding on the GPU and one on the host. The 32 is a margin, which must cover partial sums that are
-        // larger than the result.
+        // Each element must be within `tolerance·(1 + |expected|)`. `T::EPSILON` is the relative error of one rounding,
+        // or 0 for an integer. The first term is for rounding the result. The second is for the sums in f32 or f64 on
+        // the way, whose random errors grow as √length. The 2 is one rounding on the GPU and one on the host. The 32 is
+        // a margin, which must cover partial sums that are larger than the result.
         let tolerance = 2.0 * T::EPSILON + 32.0 * T::EPSILON.min(f32::EPSILON.into()) * (length as f64).sqrt();
         let tolerance = if matches!(reduction, Min | Max) { 0.0 } else { tolerance };
         out.assert_near(&wanted.into_shape_with_order(shape).unwrap(), tolerance, case);
@@ -114,6 +99,7 @@ fn check_random<T: HostElement>(reductions: impl IntoIterator<Item = Reduction>)
     let mut rig = Rig::new(8);
     for reduction in reductions {
         for _ in 0..50 {
+            // From 0 to 4 axes, with random strides.
             let shape = any_shape(&mut rig, 0);
             let axes: Vec<usize> = (0..shape.len()).filter(|_| rig.rng.random()).collect();
             let layout = rig.layout(&shape);
@@ -155,8 +141,9 @@ for_types!(long_reductions_split_among_blocks: u8 bf16 f32);
 #[test]
 fn more_axes_than_one_launch_walks_reduce() {
     for reduction in [Sum, ArgMax] {
-        // `many_axes` is a layout of nine axes of length 2 that cannot be merged. A kernel walks at most six, so the
-        // host must loop over the rest. First eight axes are kept, and then eight are reduced.
+        // `many_axes` is a layout of nine axes of length 2 that cannot be merged. A kernel walks at most six. With
+        // eight axes kept, the host must loop over the rest. With eight reduced, it must first copy the input so that
+        // they merge.
         check_reduction::<f32>(&mut Rig::new(10), reduction, many_axes(), &[3]);
         check_reduction::<f32>(&mut Rig::new(10), reduction, many_axes(), &[0, 1, 2, 3, 5, 6, 7, 8]);
     }
@@ -166,6 +153,7 @@ fn more_axes_than_one_launch_walks_reduce() {
 fn a_wider_output_widens_the_sum() {
     let mut rig = Rig::new(0);
     let x = rig.dense(&ArrayD::from_elem(&[1000][..], 200u8));
+    // A reduction computes in a type that holds both its input and its output, so this sum does not wrap as a `u8`.
     let mut out = rig.output::<i64>(&[]);
     reduce(&rig.stream, Sum, &x.tensor(), &[0], &mut out.tensor_mut()).unwrap();
     assert_eq!(out.read()[[]], 200_000);

@@ -1,34 +1,20 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//! Tests reductions, scans, sorts, norms, pooling and activation functions on awkward data: extreme scales, a large
+//! mean, constants, NaN and infinities.
 //!
-//! Reductions, scans, sorts, norms, pooling and functions on awkward data: extreme scales, a large mean,
-//! constants, NaN and infinities.
+//! Each element of a result, at index `at`, is compared with a formula in `f64`. An element passes if it lies between
+//! the expected value less and plus its error, each rounded to the element type. So even `Expected::exactly` allows
+//! that one rounding. An expected NaN or infinity must be matched.
 //!
-//! Each result is compared with a formula in `f64`. An element's index is called `at`. `sum_of` bounds a sum of terms
-//! in any order, and `within_roundings(value, n, size)` allows n rounding errors of a number as large as `size`.
-//! `probability` bounds a softmax's result, given its logarithm. `first_extreme` finds the first NaN, or else the first
-//! maximum (sign 1) or minimum (sign −1).
-//! `rows_of` lists a matrix's rows in `f64`, and `argsort_of` gives a row's stable ascending order, with NaN last.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. Its `awkward`
-//! gives one named tensor for each kind of hard data, and `ordinary` one of small finite values. `dense` uploads values
-//! contiguously. `sweep!` makes tests of a function that takes a length: a quick one for the first type at 33 and 64,
-//! and an ignored one for every type at lengths around 32, 64 and 128.
-//!
-//! `read` downloads a tensor, and also asserts that the gaps between the tensor's elements in its buffer are unchanged.
-//!
-//! `assert_each` checks each element against the `Expected` (a value and an error) that a closure gives for its index.
-//! An element passes if it lies between `value − error` and `value + error`, each rounded to the element type. So even
-//! `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
-//! needs a NaN, and an infinity the same infinity. Errors are counted in *roundings*. One rounding is a relative error
-//! of 2⁻²³, the machine epsilon of `f32`, or of 2⁻⁵² for an `f64` result. `sum_of` allows one for each term, of the sum
-//! of the terms' magnitudes. `probability(log)` expects `exp(log)` within 32 − 2·log roundings, and lets a 16-bit type
-//! flush a subnormal `f32` to 0.
+//! Errors are counted in *roundings*. One is a relative error of the machine epsilon of `f32`, or of `f64` for an `f64`
+//! result. `within_roundings(value, n, size)` allows n roundings of a number as large as `size`.
 
 use redroc_tests::samples::Expected;
 
 use crate::rig::sweep::*;
 use crate::*;
 
+// Each function becomes a quick test of the first type at two lengths, and an ignored test of every type at more
+// lengths.
 sweep!(reductions: f32 f16 bf16 f64);
 sweep!(scans_and_sorts: f32 f16 bf16 f64);
 sweep!(softmaxes: f32 f16 bf16 f64);
@@ -55,6 +41,8 @@ fn reductions<T: HostElement>(rig: &mut Rig, length: usize) {
         let rows = rows_of(&x);
         let reduced =
             |reduction| -> ArrayD<T> { run(rig, &x, &[3], |x, out| reduce(&rig.stream, reduction, x, &[1], out)) };
+        // `sum_of` expects a sum in any order. For each term, it allows one rounding of the sum of the terms'
+        // magnitudes.
         assert_each(("sum", &name), &reduced(Reduction::Sum), |at| sum_of::<T>(&rows[at[0]]));
         assert_each(("mean", &name), &reduced(Reduction::Mean), |at| {
             let sum = sum_of::<T>(&rows[at[0]]);
@@ -69,6 +57,7 @@ fn reductions<T: HostElement>(rig: &mut Rig, length: usize) {
         for (reduction, index_reduction, sign) in
             [(Reduction::Max, Reduction::ArgMax, 1.0), (Reduction::Min, Reduction::ArgMin, -1.0)]
         {
+            // The first NaN, or else the first maximum (sign 1) or minimum (sign −1).
             let extreme_index = |at: &[usize]| first_extreme(&rows[at[0]], sign);
             assert_each((reduction, &name), &reduced(reduction), |at| {
                 Expected::exactly(rows[at[0]][extreme_index(at)])
@@ -101,6 +90,7 @@ fn scans_and_sorts<T: HostElement>(rig: &mut Rig, length: usize) {
             });
         }
 
+        // The order is stable, with NaN last.
         let orders = Vec::from_iter(rows.iter().map(|row| argsort_of(row)));
         let sorted: ArrayD<T> = run(rig, &x, shape, |x, out| sort(&rig.stream, x, 1, SortOrder::Ascending, out));
         assert_each(("sort", &name), &sorted, |at| Expected::exactly(rows[at[0]][orders[at[0]][at[1]]]));
@@ -122,6 +112,7 @@ fn softmaxes<T: HostElement>(rig: &mut Rig, length: usize) {
         let logs = Vec::from_iter(rows_of(&x).iter().map(|row| log_softmax_of(row)));
         let log = |at: &[usize]| logs[at[0]][at[1]];
         let y: ArrayD<T> = run(rig, &x, shape, |x, out| softmax(&rig.stream, x, 1, out));
+        // This expects `exp(log)` within 32 − 2·log roundings, and lets a 16-bit type flush a subnormal `f32` to 0.
         assert_each(("softmax", &name), &y, |at| probability::<T>(log(at)));
 
         let y: ArrayD<T> = run(rig, &x, shape, |x, out| log_softmax(&rig.stream, x, 1, out));

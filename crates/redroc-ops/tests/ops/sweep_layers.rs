@@ -1,26 +1,12 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//! Tests rotations, resizing, windows and scatters on the awkward data of the [sweep](crate::sweep): extreme scales, a
+//! large mean, constants, NaN and infinities.
 //!
-//! Rotations, resizing, windows and scatters on the awkward data of the [sweep](crate::sweep).
+//! For each element of a result, at index `at`, the host lists the terms that it is the sum of. `sum_of` expects the
+//! sum of some terms in any order. For each term it allows an error of the compute type's epsilon (that of `f32`, or
+//! `f64` for an `f64` result) times the sum of the terms' magnitudes.
 //!
-//! For each element of a result, at index `at`, the host lists the terms that it is the sum of. The bound on the error
-//! follows from their number and magnitudes.
-//!
-//! The data has extreme scales, a large mean, constants, NaN or infinities. `Rig` holds a stream and a random
-//! generator, whose seed (the argument of `Rig::new`) is arbitrary. Its `awkward` gives one named tensor for each kind
-//! of hard data, and `ordinary` one of small finite values. `dense` uploads values contiguously. `run` applies an
-//! operation to an uploaded tensor, and downloads a result of the given shape. That starts as a marker value, so a
-//! missed element shows. `sum_of` bounds a sum of terms in any order. `sweep!` makes tests of a function that takes a
-//! length: a quick one for the first type at 33 and 64, and an ignored one for every type at lengths around 32, 64 and
-//! 128.
-//!
-//! `read` downloads a tensor, and also asserts that the gaps between the tensor's elements in its buffer are unchanged.
-//!
-//! `assert_each` checks each element against the `Expected` (a value and an error) that a closure gives for its index.
-//! An element passes if it lies between `value − error` and `value + error`, each rounded to the element type. So even
-//! `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
-//! needs a NaN, and an infinity the same infinity. Errors are counted in *roundings*. One rounding is a relative error
-//! of 2⁻²³, the machine epsilon of `f32`, or of 2⁻⁵² for an `f64` result. `sum_of` allows one for each term, of the sum
-//! of the terms' magnitudes.
+//! An element passes if it lies between the expected value less and plus its error, each rounded to the element type.
+//! So even `Expected::exactly` allows that one rounding. An expected NaN or infinity must be matched.
 
 use redroc_tests::samples::Expected;
 
@@ -28,6 +14,8 @@ use crate::rig::sweep::*;
 use crate::sweep::run;
 use crate::*;
 
+// Each function becomes a quick test of the first type at two lengths, and an ignored test of every type at more
+// lengths.
 sweep!(resizes: f32 f16 f64);
 sweep!(rotations: f32 f16 bf16 f64);
 sweep!(windows: f32 f16 bf16 f64);
@@ -61,6 +49,7 @@ fn resizes<T: HostElement>(rig: &mut Rig, length: usize) {
                 weighted.into_iter().filter(|&(_, weight)| weight > 0.0).collect()
             };
 
+            // `run` uploads `x`, applies the operation, and downloads a result of the given shape.
             let y: ArrayD<T> = run(rig, &x, &[1, 1, new[0], new[1]], |x, out| resize(&rig.stream, x, resampling, out));
             assert_each((resampling, &name), &y, |at| {
                 let mut terms: Vec<f64> = Vec::new();

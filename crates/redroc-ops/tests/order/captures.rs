@@ -1,17 +1,9 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Operations of several kernels, on a stream that another thread captures.
+//! Tests that an operation of several kernels stays within its buffers while another thread captures its stream into a
+//! graph.
 //!
 //! If the capture ends partway, an operation's first kernels go into the graph and its later ones run for real, on a
-//! workspace that nothing has prepared. The results may be anything, but no access may leave its buffer: the emulator
-//! would report a fault.
-//!
-//! A *workspace* is the temporary buffer through which an operation's kernels pass results. `Rig` holds a stream and a
-//! seeded generator: `ordinary` draws floats within ±4 or integers within ±100, and `dense` uploads them contiguously.
-//! `isolated` runs a closure in a child process with the given environment.
-//!
-//! `read` downloads a tensor. `kernel_stats` counts the kernels that this process has compiled or found in the disk
-//! cache. An operation loads each kernel before its first launch, so that count shows how far the operation has got.
+//! *workspace* (the temporary buffer through which the kernels pass results) that nothing has prepared. The results may
+//! be anything, but no access may leave its buffer: the emulator would report a fault.
 
 use redroc::Result;
 
@@ -23,7 +15,8 @@ fn cut_short(rig: &Rig, nth: usize, leftovers: &[&[u32]], operation: impl FnOnce
     // Freed buffers go to the allocator's cache, from which the operation takes its workspace.
     drop(Vec::from_iter(leftovers.iter().map(|words| rig.stream.clone_htod(words).unwrap())));
 
-    // Loading a kernel is slow, which leaves this thread time to end the capture before that kernel is launched.
+    // An operation loads each kernel before its first launch, so the count of loaded kernels shows how far it has got.
+    // Loading is slow, which leaves this thread time to end the capture before that kernel is launched.
     let loaded = || kernel_stats().compiled + kernel_stats().cached;
     let last = loaded() + nth;
     std::thread::scope(|scope| {
@@ -47,8 +40,9 @@ fn cut_short(rig: &Rig, nth: usize, leftovers: &[&[u32]], operation: impl FnOnce
 
 #[test]
 fn a_capture_that_takes_part_of_an_operation_causes_no_stray_access() {
-    // The caching allocator hands out freed memory with its contents intact. The emulator's optional checks are off,
-    // since they would report the reads of a workspace that no kernel has written.
+    // The test runs in a child process with this environment. The caching allocator hands out freed memory with its
+    // contents intact. The emulator's optional checks are off, since they would report the reads of a workspace that no
+    // kernel has written.
     redroc_tests::isolated(&[("REDROC_ALLOCATOR", "caching"), ("REDROC_EMU_CHECK", "0")], || {
         /// An index far outside any buffer here.
         const FAR: u32 = 0x1234_5678;

@@ -1,11 +1,7 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//! Tests scans, sorts and scatters on very large tensors, whose results follow from a formula, and checks that their
+//! kernels use no scratch memory.
 //!
-//! Very large tensors, whose results follow from a formula, and the kernels' use of scratch memory, which their
-//! descriptors state.
-//!
-//! Scratch memory is where a kernel spills what does not fit in its registers, which is slow. `Rig` supplies a stream,
-//! and its `dense` uploads values contiguously. `__compile_loaded` compiles every kernel that the process has loaded
-//! again, for a given GPU.
+//! Scratch memory is where a kernel spills what does not fit in its registers, which is slow.
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use redroc::Result;
@@ -74,6 +70,7 @@ fn no_kernel_uses_scratch_memory() {
         sort(&rig.stream, &x.tensor(), 0, SortOrder::Ascending, &mut out.tensor_mut()).unwrap();
 
         for processor in ["gfx1100", "gfx90a"] {
+            // This compiles every kernel that the process has loaded again, for that GPU.
             let kernels = __compile_loaded(&processor.parse().unwrap()).unwrap();
             // The loop below must not pass for lack of kernels. Seven is only a floor for the number that the scan, the
             // sorts and `index_add` above have loaded.

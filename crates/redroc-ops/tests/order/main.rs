@@ -1,6 +1,4 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Compares sorts, scans and scatters with results from the host.
+//! Tests the sorts, scans and scatters of tensors against results from the host.
 //!
 //! [`rig`] draws the inputs and uploads them in random layouts. A *line* is the elements along the axis that an
 //! operation works on, at one index of the other axes.

@@ -1,20 +1,5 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Cumulative sums, products, minima and maxima, against a sequential scan on the host. The inputs are chosen so that
-//! the results must match exactly.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
-//! floats within ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an
-//! integer's limit or the like. `input` uploads values with random strides, `dense` contiguously, and `place` in a
-//! given layout. `output` makes a tensor with random strides, filled with a marker value.
-//!
-//! `shape_and_axis` draws a shape of up to four axes, and one of them. `for_types!` makes a test of a generic function
-//! for each listed type; with `slow`, they are ignored by default. `assert_refused` expects an error whose text has the
-//! given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
-//!
-//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
-//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
-//! only itself. It also asserts that the gaps between the tensor's elements in its buffer are unchanged.
+//! Tests cumulative sums, products, minima and maxima against a sequential scan on the host. The inputs are chosen so
+//! that the results must match exactly.
 
 use half::bf16;
 
@@ -60,6 +45,8 @@ fn check_scan<T: HostElement, Out: HostElement>(
 ) {
     let mut out = rig.output::<Out>(values.shape());
     scan(&rig.stream, kind, x, axis, &mut out.tensor_mut()).unwrap();
+    // A tolerance of 0 asks for equal values, though NaN matches NaN and −0 matches 0. The gaps between the elements in
+    // the buffer must be unchanged too.
     out.assert_near(&expected(kind, values, axis), 0.0, (kind, x.layout(), axis));
 }
 
@@ -92,6 +79,7 @@ for_types!(slow the_remaining_types_accumulate: u8 u32 i64 f16 bf16 f64);
 
 #[test]
 fn a_wider_result_does_not_wrap() {
+    // A scan computes in a type that holds both its input and its output.
     check_random::<u8, i64>(Scan::Sum);
 }
 

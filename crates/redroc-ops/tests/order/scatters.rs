@@ -1,26 +1,10 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Writing by index (`scatter`, `scatter_add` and `index_add`), against a sequential loop on the host. The inputs are
-//! whole numbers, so the results must match exactly.
+//! Tests writing by index (`scatter`, `scatter_add` and `index_add`) against a sequential loop on the host. The inputs
+//! are whole numbers, so the results must match exactly.
 //!
 //! A *line* is the elements whose indices differ only along the operation's axis, such as a row of a matrix. The
 //! kernels sort each line of indices, so that equal ones form a *run*, and one thread writes each run's result. To add
 //! up a line of 64 or more, an extra kernel first sums chunks of 32 elements. From 2,048 on, a second *level* sums
 //! chunks of those sums.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
-//! floats within ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an
-//! integer's limit or the like. `input` uploads values with random strides, `dense` contiguously, and `place` in a
-//! given layout. `output` makes a tensor with random strides, filled with a marker value.
-//!
-//! `shape_and_axis` draws a shape of up to four axes, and one of them. `for_types!` makes a test of a generic function
-//! for each listed type; with `slow`, they are ignored by default. `assert_refused` expects an error whose text has the
-//! given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
-//!
-//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
-//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
-//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
-//! buffer are unchanged.
 
 use half::bf16;
 use ndarray::arr1;
@@ -75,6 +59,7 @@ fn check_scatters<T: HostElement, I: HostElement>(
     let old = whole_numbers::<T>(rig, &larger, 50);
     let values = whole_numbers::<T>(rig, shape, 5000);
     let picks = skewed_indices::<I>(rig, shape, length);
+    // `input` uploads with random strides.
     let source = rig.input(&values);
     let indices = rig.input(&picks);
 
@@ -83,6 +68,8 @@ fn check_scatters<T: HostElement, I: HostElement>(
         let write = if add { scatter_add } else { scatter };
         write(&rig.stream, &source.tensor(), Indices::new(&indices.tensor(), axis), &mut target.tensor_mut()).unwrap();
         let wanted = expected(add, &old, axis, |at| picks[at].i64() as usize, &values);
+        // A tolerance of 0 asks for equal values, though NaN matches NaN and −0 matches 0. The gaps between the
+        // elements in the buffer must be unchanged too.
         target.assert_near(&wanted, 0.0, (add, &source.layout, &indices.layout, axis));
     }
 }
@@ -142,6 +129,7 @@ fn slices_are_added<T: HostElement>() {
             [&values, &old].map(|host| if is_gradient { rig.dense(host) } else { rig.input(host) });
         let list = rig.input(&picks);
         index_add(&rig.stream, &source.tensor(), Indices::new(&list.tensor(), axis), &mut target.tensor_mut()).unwrap();
+        // `true` adds, where `false` would overwrite.
         let wanted = expected(true, &old, axis, |at| picks[at[axis]] as usize, &values);
         target.assert_near(&wanted, 0.0, (&source.layout, axis));
     }
@@ -156,8 +144,8 @@ for_types!(slow the_remaining_types_add_slices: u8 u32 i32 i64 f16 f64);
 #[test]
 fn a_histogram_of_half_floats_counts_past_their_precision() {
     let rig = Rig::new(0);
-    // The source is a single 1, broadcast to every index.
-    // One index in three is 0, and the rest are 1. A count kept in bf16 would stop at 256.
+    // The source is a single 1, broadcast to every index. One index in three is 0, and the rest are 1. A count kept in
+    // bf16 would stop at 256, but the kernel sums in `f32` and rounds once.
     let picks = rig.dense(&ArrayD::from_shape_fn(vec![3072], |at| (at[0] % 3).min(1) as u32));
     let one = rig.dense(&ndarray::arr0(bf16::ONE).into_dyn());
     let mut counts = rig.dense(&ArrayD::<bf16>::default(vec![3]));

@@ -1,24 +1,8 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! `sort`, `argsort` and `top_k`, against the standard library's stable sort. NaN sorts as the highest value.
+//! Tests `sort`, `argsort` and `top_k` against the standard library's stable sort. NaN sorts as the highest value.
 //!
 //! A *line* is the elements whose indices differ only along the operation's axis, such as a row of a matrix. One
 //! workgroup sorts a *tile*: 4,096 elements of up to four bytes, or 2,048 of eight. A longer line takes more passes,
 //! which merge the sorted tiles.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
-//! floats within ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an
-//! integer's limit or the like. `input` uploads values with random strides, `dense` contiguously, and `place` in a
-//! given layout. `output` makes a tensor with random strides, filled with a marker value.
-//!
-//! `shape_and_axis` draws a shape of up to four axes, and one of them. `for_types!` makes a test of a generic function
-//! for each listed type. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds
-//! are arbitrary unless a comment explains them.
-//!
-//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
-//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
-//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
-//! buffer are unchanged.
 
 use crate::*;
 
@@ -47,6 +31,8 @@ fn expected<T: HostElement>(values: &ArrayD<T>, axis: usize, order: SortOrder, k
 /// shows whether they kept their order.
 #[track_caller]
 fn assert_same_bits<T: HostElement>(got: &rig::Uploaded<T>, wanted: &ArrayD<T>, case: impl std::fmt::Debug) {
+    // A tolerance of 0 asks for equal values, though NaN matches NaN and −0 matches 0. The gaps between the elements in
+    // the buffer must be unchanged too.
     got.assert_near(wanted, 0.0, &case);
     let wanted_bits = wanted.iter().map(bytemuck::bytes_of);
     assert!(got.read().iter().map(bytemuck::bytes_of).eq(wanted_bits), "{case:?}");
@@ -66,6 +52,7 @@ fn check_top_k<T: HostElement>(rig: &mut Rig, x: &Tensor, values: &ArrayD<T>, ax
 /// Values of which half are any bits at all. The rest are small whole numbers or extremes, so there are many ties.
 fn any_values<T: HostElement>(rig: &mut Rig, shape: &[usize]) -> ArrayD<T> {
     let from_bits = |bits: u64| bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<T>()]);
+    // One in 4 of these is an extreme, such as NaN or an integer's limit.
     let common = rig.with_extremes::<T>(shape, 4).mapv(|x| T::from_f64(x.f64().round()));
     common.mapv(|x| if rig.rng.random() { from_bits(rig.rng.random()) } else { x })
 }
@@ -77,6 +64,7 @@ fn every_type_is_sorted_stably<T: HostElement>() {
         let values = any_values::<T>(&mut rig, &shape);
         let (sorted, indices) = expected(&values, axis, order, shape[axis]);
 
+        // `input` and `output` choose random strides, and `output` starts full of a marker that shows a missed element.
         let x = rig.input(&values);
         let mut out = rig.output::<T>(&shape);
         let mut out_indices = rig.output::<u32>(&shape);
@@ -140,7 +128,7 @@ fn eight_bit_floats_are_sorted() {
 fn many_axes_and_far_lines_are_sorted() {
     let mut rig = Rig::new(3);
     // `many_axes` is a layout of nine axes of length 2 that cannot be merged. A kernel walks at most six, so the host
-    // must loop over the rest. The middle axis is sorted whole.
+    // must loop over the rest. The middle axis, 4, is sorted whole, with k = 2.
     let values = rig.ordinary::<u8>(&[2; 9]);
     let x = rig.place(&values, many_axes());
     check_top_k(&mut rig, &x.tensor(), &values, 4, 2);

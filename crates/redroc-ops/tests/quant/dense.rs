@@ -1,31 +1,5 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! `matvec` and `matvec_routed` on unquantized weights, against `ndarray`'s products in `f64`.
-//!
-//! `x` is m × k, and the weights are k × n. `f64_matrix` converts a matrix to `f64` for the host's product, and
-//! `T::EPSILON` is the relative error of one rounding to `T`.
-//!
-//! A *routed* product has several matrices of weights, the *experts*, and one *slot* of work for each row of the
-//! result. Result row r is made from row r / `slots_per_row` of `x`. `Mixture::new(rig, experts, slots)` draws an
-//! expert for each slot, a permutation `order`, and a scale for each result row. Slot s then computes
-//!
-//! ```text
-//! out[r] = scale · x[r / slots_per_row] · w[expert of slot s]
-//! ```
-//!
-//! With `ordered_and_scaled`, r is `order[s]` and the scale is that of row r. Without it, r is s and the scale is 1.
-//! `Mixture::route` passes those choices to a closure as `Routes`, and `Mixture::expected` is the formula on the host.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
-//! floats within ±4 or integers within ±100. `input` uploads values with random strides, `dense` contiguously, and
-//! `place` in a given layout. `output` makes a tensor with random strides, filled with a marker value. `assert_refused`
-//! expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains
-//! them.
-//!
-//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
-//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
-//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
-//! buffer are unchanged.
+//! Tests `matvec` and `matvec_routed` on unquantized weights, against `ndarray`'s products in `f64`. `x` is m × k, and
+//! the weights are k × n.
 
 use half::{bf16, f16};
 
@@ -55,8 +29,9 @@ fn check_product<T: HostElement>(rig: &Rig, x: Uploaded<T>, w: Uploaded<T>, mut 
         product.assign(&f64_matrix(rows.index_axis(Axis(0), i)).dot(&f64_matrix(matrix)).mapv(T::from_f64));
     }
 
-    // The result's own rounding, and an allowance for thousands of terms summed in `f32`. The 2 counts a rounding on
-    // the GPU and one on the host. 5e-4 is a margin, not a derived bound, and must cover 9,000 terms within ±16.
+    // Each element must be within `tolerance·(1 + |expected|)`. The tolerance is the result's own rounding
+    // (`T::EPSILON`), and an allowance for thousands of terms summed in `f32`. The 2 counts a rounding on the GPU and
+    // one on the host. 5e-4 is a margin, not a derived bound, and must cover 9,000 products of inputs within ±4.
     out.assert_near(&expected, 2.0 * T::EPSILON + 5e-4, (&x.layout, &w.layout));
 }
 
@@ -104,6 +79,7 @@ fn any_strides_and_lengths_will_do() {
         let matrices = if rig.rng.random() { batch } else { 1 };
         let x = rig.ordinary::<bf16>(&[batch, m, k]);
         let w = rig.ordinary(&[matrices, k, n]);
+        // `input` and `output` choose random strides, and `output` starts full of a marker that shows a missed element.
         let x = rig.input(&x);
         let w = rig.input(&w);
         let out = rig.output(&[batch, m, n]);
@@ -111,6 +87,11 @@ fn any_strides_and_lengths_will_do() {
     }
 }
 
+/// A routed product has several matrices of weights, the *experts*, and one *slot* of work for each row of the result.
+/// Slot s computes `out[r] = scale · x[r / slots_per_row] · w[expert of slot s]`.
+///
+/// `Mixture` draws each slot's expert, a permutation `order` and a scale for each result row. With
+/// `ordered_and_scaled`, r is `order[s]` and the scale is that of row r. Without it, r is s and the scale is 1.
 #[test]
 fn each_row_takes_its_expert() {
     let mut rig = Rig::new(3);

@@ -1,6 +1,5 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! The host's decoder of GGUF's block formats, which finds one weight at a time and shares no code with the kernels.
+//! A reference decoder of GGUF's block formats, against which the quantized kernels are tested. It finds one weight at
+//! a time on the host, and shares no code with them.
 //!
 //! A block holds a small integer code for each of 32 or 256 weights, and one or two float scales. A weight is its code
 //! times a scale, and in some formats plus or minus a minimum. The K formats up to Q6K also have an integer scale for

@@ -1,14 +1,8 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Checks products by unquantized (`dense`) and quantized matrices against `ndarray`'s products in `f64`.
+//! Tests products by unquantized (`dense`) and quantized matrices against `ndarray`'s products in `f64`.
 //!
 //! A product multiplies `x`, of m × k, by weights of k × n. [`formats`] decodes quantized weights on the host. In a
 //! *routed* product there are several matrices, the *experts*. It has one *slot* of work for each row of the result,
 //! which names the expert to multiply by and the row to write.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. Its `ordinary`
-//! draws floats within ±4, and its `dense` uploads values contiguously, as an `Uploaded` tensor whose `read` downloads
-//! them again. The test modules share the imports below.
 
 #[path = "../rig/mod.rs"]
 mod rig;
@@ -41,11 +35,12 @@ struct Mixture {
 }
 
 impl Mixture {
+    /// Draws one of `experts` experts for each of `slots` slots, and an order and scales for as many rows.
     fn new(rig: &mut Rig, experts: u32, slots: u32) -> Self {
         let chosen: Vec<u32> = (0..slots).map(|_| rig.rng.random_range(0..experts)).collect();
         let mut order: Vec<u32> = (0..slots).collect();
         order.shuffle(&mut rig.rng);
-        // The scales are within ±1.
+        // `ordinary` values are within ±4, so the scales are within ±1.
         let scales = rig.ordinary::<f32>(&[slots as usize]) / 4.0;
         let [experts, order] = [chosen, order].map(|list| rig.dense(&arr1(&list).into_dyn()));
         Self { experts, order, scales: rig.dense(&scales) }

@@ -1,31 +1,11 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Dequantization and products with quantized weights, against the weights that [`formats`] decodes on the host.
+//! Tests dequantization and products with quantized weights, against the weights that [`formats`] decodes on the host.
 //!
 //! The product first rounds `x` to bytes, in blocks of 32. Most tests use [`exact_rows`], which that leaves unchanged,
 //! so that their tolerance can be tight.
 //!
 //! `x` is m × k, and the weights are n × k. A workgroup takes a *tile* of 16 rows of weights. A group of 32, 64 or 128
 //! threads shares a row, and each thread takes 32 weights in a *round*. The group is the largest that leaves few
-//! threads idle in the row's last round. `f64_matrix` converts a matrix to `f64` for the host's product, and
-//! `T::EPSILON` is the relative error of one rounding to `T`.
-//!
-//! A *routed* product has several matrices of weights, the *experts*, and one *slot* of work for each row of the
-//! result. `Mixture::new(rig, experts, slots)` draws an expert for each slot, a permutation `order`, and a scale for
-//! each result row. Slot s writes result row r, which is row r / `slots_per_row` of `x` times the slot's expert. With
-//! `ordered_and_scaled`, r is `order[s]`, and the row is multiplied by its scale. Without it, r is s. `Mixture::route`
-//! passes those choices to a closure as `Routes`, and `Mixture::expected` computes the same on the host.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
-//! floats within ±4 or integers within ±100. `input` uploads values with random strides, `dense` contiguously, and
-//! `place` in a given layout. `output` makes a tensor with random strides, filled with a marker value. `assert_refused`
-//! expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains
-//! them.
-//!
-//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
-//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
-//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
-//! buffer are unchanged.
+//! threads idle in the row's last round.
 
 use half::{bf16, f16};
 use redroc::hip::HipSlice;
@@ -98,6 +78,8 @@ fn check_dequantize<T: HostElement>(rig: &mut Rig, format: BlockFormat) {
         let layout = Layout::new(&shape, &[shape[1] as isize, 1], offset).unwrap();
         let mut out = rig.place(&ArrayD::from_elem(&shape[..], T::from_i64(UNWRITTEN)), layout);
         weights.with(|w| dequantize(&rig.stream, w, &mut out.tensor_mut())).unwrap();
+        // A tolerance of 0 asks for equal values, though NaN matches NaN and −0 matches 0. The gaps between the
+        // elements in the buffer must be unchanged too.
         out.assert_near(&weights.values.mapv(|x| T::from_f64(x.into())), 0.0, format);
     }
 }
@@ -134,8 +116,9 @@ fn check_product<X: HostElement, Out: HostElement>(rig: &mut Rig, format: BlockF
     let x = exact_rows::<X>(rig, m, k);
     let expected = f64_matrix(x.view()).dot(&f64_matrix(weights.values.view()).t()).mapv(Out::from_f64).into_dyn();
     for x in [rig.dense(&x), rig.input(&x)] {
-        // The result's own rounding, and an allowance for the sums in `f32`. The 2 counts a rounding on the GPU and one
-        // on the host. 1e-4 is a margin, not a derived bound, and must cover rows of up to 8,192 terms.
+        // Each element must be within `tolerance·(1 + |expected|)`. The tolerance is the result's own rounding
+        // (`Out::EPSILON`), and an allowance for the sums in `f32`. The 2 counts a rounding on the GPU and one on the
+        // host. 1e-4 is a margin, not a derived bound, and must cover rows of up to 8,192 terms.
         weights.times::<X, Out>(rig, &x).assert_near(&expected, 2.0 * Out::EPSILON + 1e-4, (format, &x.layout));
     }
 }
@@ -205,6 +188,11 @@ fn a_row_is_not_affected_by_the_others() {
     assert!(all.select(Axis(0), &[1]).iter().all(|&x| x == 0.0));
 }
 
+/// A routed product has several matrices of weights, the *experts*, and one *slot* of work for each row of the result.
+/// Slot s writes row r, which is row r / `slots_per_row` of `x` times the slot's expert.
+///
+/// `Mixture` draws each slot's expert, a permutation `order` and a scale for each result row. With
+/// `ordered_and_scaled`, r is `order[s]`, and the row is multiplied by its scale. Without it, r is s.
 #[test]
 fn each_row_takes_its_quantized_expert() {
     let mut rig = Rig::new(16);
@@ -241,6 +229,7 @@ fn blocks_that_do_not_fit_are_refused() {
     assert_refused(Quantized::new(&bytes, Q4K, &[3, 256]), &["holds 300", "needs 432"]);
     // The number of weights fits in `isize`, but at 292 bytes for each 256 of them the number of bytes does not.
     assert_refused(Quantized::new(&bytes, Q8K, &[usize::MAX / 512, 256]), &["too many"]);
+    // A Q4K block's size is a multiple of 16 bytes, and its address must be one too.
     assert_refused(Quantized::new(&bytes.slice(4..).unwrap(), Q4K, &[256]), &["multiple of 16"]);
 
     let w = Quantized::new(&bytes, Q4K, &[2, 256]).unwrap();

@@ -1,27 +1,9 @@
-//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! Products on awkward data: extreme scales, a large mean, constants, NaN and infinities.
+//! Tests products by unquantized and quantized matrices on awkward data: extreme scales, a large mean, constants, NaN
+//! and infinities.
 //!
 //! Each element is compared with a dot product in `f64`, within a bound that follows from the magnitudes of its terms.
-//!
-//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. Its `awkward`
-//! gives one named tensor for each kind of hard data, and `ordinary` one of small finite values. `dense` uploads values
-//! contiguously, and `place` in a given layout. `output` makes a tensor with random strides, filled with a marker
-//! value. `Weights` holds random quantized blocks on the GPU, and their decoded `values` on the host. `sum_of` bounds a
-//! sum of terms in any order. `sweep!` makes tests of a function that takes a length: a quick one for the first type at
-//! 33 and 64, and an ignored one for every type at lengths around 32, 64 and 128.
-//!
-//! `read` downloads a tensor, and also asserts that the gaps between the tensor's elements in its buffer are unchanged.
-//!
-//! `assert_each` checks each element against the `Expected` (a value and an error) that a closure gives for its index.
-//! An element passes if it lies between `value − error` and `value + error`, each rounded to the element type. So even
-//! `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
-//! needs a NaN, and an infinity the same infinity. Errors are counted in *roundings*. One rounding is a relative error
-//! of 2⁻²³, the machine epsilon of `f32`, or of 2⁻⁵² for an `f64` result. `sum_of` allows one for each term, of the sum
-//! of the terms' magnitudes.
-//!
-//! `rows_of` lists a matrix's rows in `f64`, and `transposed` is a column-major layout. `Weights::times` multiplies an
-//! uploaded `x` by the transposed weights on the GPU, so each stored row of weights is a column of the product.
+//! An element passes if it lies between the expected value less and plus its error, each rounded to the element type.
+//! So even `Expected::exactly` allows that one rounding. An expected NaN or infinity must be matched.
 
 use redroc_tests::samples::Expected;
 
@@ -30,6 +12,8 @@ use crate::quantized::Weights;
 use crate::rig::sweep::{assert_each, rows_of, sum_of};
 use crate::*;
 
+// `dense_products` becomes a quick test of the first type at two lengths, and an ignored test of every type at more
+// lengths.
 sweep!(dense_products: bf16 f16 f32);
 
 /// The terms of a dot product.
@@ -52,6 +36,8 @@ fn dense_products<T: HostElement>(rig: &mut Rig, length: usize) {
             let mut out = rig.output::<T>(&[2, 8]);
             matvec(&rig.stream, &rig.dense(&x).tensor(), &rig.place(&w, layout).tensor(), &mut out.tensor_mut())
                 .unwrap();
+            // `sum_of` expects the sum of some terms in any order. For each term it allows an error of the compute
+            // type's epsilon (that of `f32`, or `f64` for an `f64` result) times the sum of the terms' magnitudes.
             assert_each(&name, &out.read(), |at| sum_of::<T>(&products(&rows[at[0]], &columns[at[1]])));
         }
     }
@@ -74,6 +60,8 @@ fn quantized_product(row: &[f64], column: &[f64]) -> Expected {
 
 /// Multiplies each awkward row by five random columns of weights in `format`.
 fn quantized_products(rig: &mut Rig, format: BlockFormat, length: usize) {
+    // Random blocks on the GPU, with their decoded `values` on the host. `times` multiplies by their transpose, so each
+    // stored row is a column of the product.
     let weights = Weights::new(rig, format, &[5, length]);
     let columns = rows_of(&weights.values);
     for (name, x) in rig.awkward::<f32>(&[1, length]) {

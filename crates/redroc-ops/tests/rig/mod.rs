@@ -7,7 +7,8 @@
 //! 3. The test runs the operation on the GPU, and computes the same result on the host.
 //! 4. [`Uploaded::assert_near`] compares the two, and checks that the gaps of the layout were not written.
 //!
-//! [`sweep`] adds inputs that are numerically hard, with a bound on the error of each element of a result.
+//! [`sweep`] adds inputs that are numerically hard, with a bound on the error of each element of a result. The tests'
+//! seeds, sizes and numbers of rounds are arbitrary unless a comment explains them.
 #![allow(dead_code, reason = "each program uses a part")]
 
 pub mod sweep;

@@ -1,6 +1,4 @@
-//! This is part of the tests of `redroc-ops`, a library of tensor operations on the GPU.
-//!
-//! What the sweeps share: awkward tensors, and bounds on their results.
+//! Awkward input tensors, and bounds on the errors of results, for the numerical tests that are called sweeps.
 //!
 //! A sweep runs an operation on each of the awkward samples of `redroc_tests::samples`: extreme scales, a large mean,
 //! constants, NaN and infinities.

@@ -1,6 +1,4 @@
-//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
-//!
-//! Chooses one ROCm install, as a pure function of the environment and of folder listings.
+//! Chooses the ROCm install whose libraries are loaded, as a pure function of the environment and of folder listings.
 //!
 //! The first of the [`places`] that holds HIP wins, and within a folder the highest version. Every
 //! other library then comes from that install, so releases are never mixed.

@@ -1,6 +1,5 @@
-//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
-//!
-//! Reads versions out of file and folder names, such as `libamdhip64.so.7.2`, `amdhip64_7.dll` and `rocm-6.4.3`.
+//! Reads versions out of the names of ROCm's files and folders, such as `libamdhip64.so.7.2`, `amdhip64_7.dll` and
+//! `rocm-6.4.3`.
 //!
 //! A library's soname cannot be derived from ROCm's version, so discovery lists a folder and recognises the names.
 

@@ -1,6 +1,4 @@
-//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
-//!
-//! Lists where ROCm may be, in order of preference.
+//! Lists the folders where ROCm may be installed, in order of preference.
 //!
 //! A [`Place`] is a group of folders that could hold one install, such as the `lib` and `lib64` of one prefix.
 //! Most of the folders listed here do not exist: [`install`](super::install) takes the first that holds HIP.
@@ -72,6 +70,7 @@ fn add_linux_places(machine: &dyn Machine, places: &mut Vec<Place>) {
 
 fn add_windows_places(machine: &dyn Machine, places: &mut Vec<Place>) {
     let programs = path_var(machine, "ProgramFiles").unwrap_or_else(|| r"C:\Program Files".into());
+    // These folders are named by their version alone, with no prefix.
     let roots = versioned_folders(machine, &programs.join("AMD").join("ROCm"), "");
     places.extend(roots.iter().map(|root| install_prefix(machine, root)));
     // The display driver leaves a copy of HIP here, often older than the SDK's and without hipRTC.

@@ -1,9 +1,4 @@
-//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
-//!
-//! Runs discovery on made-up machines, with the set-ups that users report.
-//!
-//! `linux` and `windows` make a machine from its environment variables and the paths of its files. Its `hip`, `hiprtc`
-//! and `rocblas` methods run discovery, and give the path that it chose for that library.
+//! Tests the search for a ROCm install on made-up machines, with the set-ups that users report.
 
 use super::*;
 
@@ -19,6 +14,7 @@ fn slashes(path: &Path) -> String {
     path.to_string_lossy().replace('\\', "/")
 }
 
+/// A machine with these environment variables, and files at these paths.
 fn linux(vars: &[(&'static str, &'static str)], files: &[&str]) -> FakeMachine {
     let files = files.iter().map(|file| file.to_string()).collect();
     FakeMachine { platform: Platform::Linux, vars: vars.to_vec(), files, loaded: Vec::new() }
@@ -52,6 +48,7 @@ impl Machine for FakeMachine {
     }
 }
 
+/// Each method runs discovery, and gives the path that it chose for that library.
 impl FakeMachine {
     fn hip(&self) -> String {
         slashes(&install(self).unwrap().hip)
@@ -94,6 +91,7 @@ fn versioned_files_are_found_in_every_usual_folder() {
 #[test]
 fn pip_wheels_make_one_install() {
     let site = "/env/lib/python3.12/site-packages";
+    // An active environment, and `ROCM_PATH`, both outrank `/opt/rocm`. The maths libraries' wheels lie beside HIP's.
     let hip = format!("{site}/_rocm_sdk_core/lib/libamdhip64.so.7");
     for wheel in ["_rocm_sdk_libraries", "_rocm_sdk_libraries_gfx110X_dgpu"] {
         let blas = format!("{site}/{wheel}/lib/librocblas.so.5");
@@ -124,12 +122,14 @@ fn two_installs_are_never_mixed() {
 
 #[test]
 fn hiprtc_matches_hip_when_releases_share_a_folder() {
+    // The newest file would usually win, but hipRTC's major version must be HIP's.
     let machine = linux(&[], &["/usr/lib/libamdhip64.so.6", "/usr/lib/libhiprtc.so.6", "/usr/lib/libhiprtc.so.7"]);
     assert_eq!(machine.hiprtc().unwrap(), "/usr/lib/libhiprtc.so.6");
 }
 
 #[test]
 fn a_hip_that_the_process_has_loaded_wins() {
+    // Even over `ROCM_PATH`, since a second HIP would have its own devices, streams and memory.
     let files = ["/a/libamdhip64.so.6", "/a/libhiprtc.so.6", "/b/lib/libamdhip64.so.7"];
     let machine = FakeMachine { loaded: vec![files[0].into()], ..linux(&[("ROCM_PATH", "/b")], &files) };
     assert_eq!((machine.hip(), machine.hiprtc()), (files[0].into(), Some(files[1].into())));
@@ -137,6 +137,7 @@ fn a_hip_that_the_process_has_loaded_wins() {
 
 #[test]
 fn one_prefix_per_library_is_found_on_the_library_path() {
+    // All folders on the library path count as one install, except those with another HIP.
     let files = ["/nix/store/a-clr/lib/libamdhip64.so.7", "/nix/store/b-rocblas/lib/librocblas.so.5"];
     let machine = linux(&[("LD_LIBRARY_PATH", "/nix/store/b-rocblas/lib::/nix/store/a-clr/lib/")], &files);
     assert_eq!((machine.hip(), machine.rocblas()), (files[0].into(), Some(files[1].into())));
@@ -163,7 +164,8 @@ fn untidy_variables_mean_what_the_clean_form_does() {
 
 #[test]
 fn future_versions_work_and_the_soname_beats_patch_numbers() {
-    // `so.12` must win: over no version, over 9 (which sorts later as text), over full versions, and over a backup.
+    // Files rank by major version, and then the soname, which has only that number, comes first. So `so.12` must win:
+    // over no version, over 9 (which sorts later as text), over full versions, and over a backup.
     let files = ["so", "so.9", "so.12", "so.12.1.99999", "so.12.1.100", "so.12.bak"]
         .map(|end| format!("/usr/lib/libamdhip64.{end}"));
     assert_eq!(linux(&[], &files.each_ref().map(String::as_str)).hip(), files[2]);

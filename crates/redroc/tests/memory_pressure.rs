@@ -1,13 +1,10 @@
-//! These are tests of redroc's allocator of GPU memory, which keeps freed blocks in a cache for reuse.
-//!
-//! Memory that only the allocator's cache holds never makes HIP or a maths library fail.
+//! Tests that HIP and the maths libraries never fail for want of GPU memory that only the cache of redroc's allocator
+//! holds.
 //!
 //! [`crowd`] fills the cache and takes the rest of the GPU's memory. A call that then needs memory succeeds only if
 //! redroc gives the cache back to HIP. The calls are small, and their results are stated in each test.
 //!
 //! Each test fills the GPU, so it runs in a process of its own and needs the emulator.
-//!
-//! A `Child` is this test started again in another process, to run one closure.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "the allocations are never read")]
 
@@ -27,7 +24,7 @@ use redroc_tests::Child;
 
 const MIB: usize = 1 << 20;
 
-/// A process with the caching allocator, and without the emulator's memory checker.
+/// This test started again in another process, with the caching allocator and without the emulator's memory checker.
 fn child() -> Child {
     Child::new("only").env("REDROC_ALLOCATOR", "caching").env("REDROC_EMU_CHECK", "0")
 }

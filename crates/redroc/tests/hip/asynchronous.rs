@@ -1,13 +1,7 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//! Tests the futures of HIP streams, events and copies: their results, when they wake, and what they keep alive.
 //!
-//! Futures for streams, events and copies: their results, when they wake, and what they keep alive.
-//!
-//! The streams are delayed or held up, so a future that is ready too early gives other values than those stated.
-//!
-//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues
-//! `x = x * scale + offset`. `delay` makes a stream's later work start 30 ms late. `hold_up` blocks a stream until its
-//! result is dropped. `isolated` runs a closure in a child process with the given variables. So does a `Child`, which
-//! starts the test again and runs only the closure with its own name. The buffers' lengths are arbitrary.
+//! `delay` makes a stream's later work start late, and `hold_up` blocks a stream until its result is dropped. So a
+//! future that is ready too early gives other values than those stated. The buffers' lengths are arbitrary.
 
 use std::pin::pin;
 use std::task::{Context, Wake, Waker};
@@ -30,6 +24,7 @@ fn streams_events_and_copies_can_be_awaited() {
         host.write()?.fill(3);
         delay(&stream);
         stream.memcpy_async(&host, &mut x)?.await?;
+        // `affine(stream, x, scale, offset)` enqueues `x = x * scale + offset`.
         affine(&stream, &mut x, 2, 0)?;
         stream.record_event()?.await?;
         delay(&stream);
@@ -77,6 +72,7 @@ fn a_future_does_not_block_and_wakes_its_latest_waker() {
 #[test]
 fn a_copy_keeps_its_host_memory_whatever_is_dropped_or_forgotten() {
     // A buffer that is released too early would be freed by the `direct` allocator, and reused by the `caching` one.
+    // Each gets a child process, which starts this test again and runs only the closure with its own name.
     for allocator in ["direct", "caching"] {
         redroc_tests::Child::new(allocator).env("REDROC_ALLOCATOR", allocator).run(|| {
             let stream = stream();

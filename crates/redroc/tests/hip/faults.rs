@@ -1,24 +1,9 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//! Tests kernels that fault: the emulator's report must name what the kernel did, and every later call must give the
+//! fault. They need the emulator, redroc's software GPU, which checks each access against an allocation's exact bounds.
 //!
-//! Kernels that fail. The emulator's report must name what the kernel did, and every later call must give the fault.
-//!
-//! These tests need the emulator: redroc's software GPU, which checks each access against the exact bounds of an
-//! allocation, and reports what went wrong.
-//!
-//! A fault ruins its process, so each one happens in a `Child`: this test, started again from its beginning in another
-//! process. A child has a name, which is called its *part*. `try_run` does one of three things:
-//!
-//! - In the parent, it waits for the child and returns `Some`, with the child's exit status and output. It asserts
-//!   nothing, so a panic in the child fails the test only through the parent's own checks.
-//! - In the child with that name, it runs the closure and exits, so it never returns.
-//! - In a child with another name, it skips the closure and returns `None`. That happens only in a test with several
-//!   faults, where a child passes the earlier ones on the way to its own.
-//!
-//! From `main.rs`, `stream()` makes a new stream on the first GPU, which is `context()`. `hold_up` blocks a stream
-//! until its result is dropped. `kernel(source, name)` compiles and loads a kernel, and `hip_major()` is HIP's major
-//! version.
-//!
-//! Each test gives `fault` the body of a kernel, and gives `assert_reported` the texts that the report must contain.
+//! Each test gives `fault` the body of a kernel, and gives `assert_reported` the texts that the report must contain. A
+//! fault ruins its process, so each one happens in a `Child`: this test, started again from its beginning in another
+//! process.
 
 use std::os::unix::process::ExitStatusExt;
 
@@ -33,7 +18,9 @@ const SIGABRT: i32 = 6;
 /// must then fail every call; earlier releases abort the process.
 /// The launch has blocks of 256, so 257 elements get 512 threads, and thread 1 of block 1 is the first beyond `x`.
 ///
-/// Returns how the child ended, or `None` if this process is the child for another part.
+/// The parent gets the child's exit status and output, and a panic in the child fails the test only through the checks
+/// of those. The child called `part` exits without returning. A child with another name gets `None`, as it passes a
+/// test's earlier faults on the way to its own.
 fn fault(part: &str, body: &str) -> Option<Ended> {
     // The default allocator rounds sizes up and splits larger blocks, which would hide a small overrun. The `direct`
     // one gives `x` an allocation of exactly its 1028 bytes.
@@ -52,7 +39,8 @@ fn fault(part: &str, body: &str) -> Option<Ended> {
         // thus done before the stream is blocked.
         stream.clone_dtoh_async(&x).unwrap().wait().unwrap();
 
-        // The download and the callback are queued behind the kernel before it can run.
+        // The stream is blocked until `held` is dropped, so the download and the callback are queued behind the kernel
+        // before it can run.
         let held = hold_up(&stream);
         unsafe { stream.launch_builder(&bad).arg(&mut x).launch(LaunchConfig::for_num_elems(257)) }.unwrap();
         let download = stream.clone_dtoh_async(&x).unwrap();

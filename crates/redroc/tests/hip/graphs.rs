@@ -1,13 +1,8 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//! Tests capturing a HIP stream's work as a graph, and replaying it: what a graph orders, owns and refuses.
 //!
-//! Capturing a stream's work as a graph, and replaying it: what a graph orders, owns and refuses.
-//!
-//! The expected numbers are stated in each test. An `affine` with a scale of 10 appends a digit, so they spell which
-//! steps ran, and in what order.
-//!
-//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
-//! offset`. `delay` makes a stream's later work start 30 ms late. `isolated` runs a closure in a child process with the
-//! given variables. The `direct` allocator neither caches buffers nor rounds their sizes up.
+//! `affine(stream, x, scale, offset)` enqueues `x = x * scale + offset`. A scale of 10 appends a digit, so a result
+//! spells which steps ran, and in what order. `delay` makes a stream's later work start late, so that a missing wait
+//! shows.
 
 use redroc_tests::{assert_refused, isolated};
 
@@ -37,7 +32,8 @@ fn a_graph_runs_only_when_replayed_and_orders_its_buffers() {
 
 #[test]
 fn a_graph_owns_its_buffers_and_modules() {
-    // With no cache, a buffer that the graph failed to keep would really be freed, and `in_use` counts exact bytes.
+    // This runs in a child process with the `direct` allocator, which neither caches buffers nor rounds their sizes up.
+    // So a buffer that the graph failed to keep would really be freed, and `in_use` counts exact bytes.
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let stream = stream();
         let mut x = stream.clone_htod(&[1u32]).unwrap();

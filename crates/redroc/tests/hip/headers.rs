@@ -1,27 +1,23 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
-//!
-//! The standard and HIP headers that ordinary kernels include, which must work without a C++ library on the host.
+//! Tests the standard and HIP headers that ordinary kernels include, which must work in run-time compilation without a
+//! C++ library on the host.
 //!
 //! Each test evaluates C++ expressions in a kernel. Limits and constants are compared with Rust's own, and the type
 //! traits also with the host's C++ library.
-//!
-//! `returning(expression)` is the source of a kernel `k` that writes the expression to `*out`, and `result_of` runs it.
-//! `head` is the source that goes before that kernel.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use redroc_tests::assert_refused;
 
 use crate::rtc::{result_of, returning};
 use crate::*;
 
-/// Evaluates each expression on the GPU after `head`, as on a machine that has no C++ compiler.
+/// Evaluates each expression on the GPU, as on a machine that has no C++ compiler. `head` is the source that goes
+/// before the kernel.
 #[track_caller]
 fn assert_true_without_host_headers(head: &str, expressions: &[impl AsRef<str>]) {
     // `-nostdinc` hides the host's include folders, so each header must come from redroc or from ROCm.
     let compiler = if is_amd() { Compiler::new().option("-nostdinc") } else { Compiler::new() };
 
-    // The kernel returns the number of the first false expression, counted from 1, or else 0.
+    // `returning(expression)` is the source of a kernel `k` that writes the expression to `*out`, and `result_of` runs
+    // it. Here that is the number of the first false expression, counted from 1, or else 0.
     let checks = expressions.iter().zip(1..).map(|(text, number)| format!("!({}) ? {number} :\n", text.as_ref()));
     let chain = checks.collect::<String>() + "0";
     let code = compiler.compile(format!("{head}\n{}", returning(&chain))).unwrap();

@@ -1,13 +1,7 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
-//!
-//! Kernel launches: the checks of arguments and shapes, how each kind of argument is passed, shared memory and
+//! Tests kernel launches: the checks of arguments and shapes, how each kind of argument is passed, shared memory and
 //! `printf`.
 //!
 //! Each kernel is written beside its test, and its result is worked out on the host.
-//!
-//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
-//! offset`. `kernel(source, name)` compiles and loads a kernel. `isolated` runs a closure in a child process with the
-//! given variables. `assert_refused` wants an error whose text has each of the given parts.
 
 use redroc::ErrorKind;
 use redroc::hip::{DeviceAddress, DevicePtr};
@@ -19,7 +13,8 @@ use crate::*;
 fn lengths_around_a_block_are_right_and_stay_in_bounds() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let stream = stream();
-        // `affine` launches blocks of 256. The direct allocator's buffers are exact, so a stray access faults.
+        // `affine(stream, x, scale, offset)` enqueues `x = x * scale + offset`, in blocks of 256. This child process
+        // uses the `direct` allocator, whose buffers have their exact size, so a stray access faults.
         for len in [0, 1, 255, 256, 257, 1000] {
             let mut buffer = stream.clone_htod(&(0..len).collect::<Vec<u32>>()).unwrap();
             affine(&stream, &mut buffer, 3, 1).unwrap();
@@ -159,6 +154,7 @@ fn dynamic_shared_memory_works_and_lowers_occupancy() {
 
 #[test]
 fn device_printf_reaches_stdout() {
+    // The closure runs in a child process, whose output the parent gets.
     let ended = isolated(&[], || {
         let source = r#"
             extern "C" __global__ void greet(float x) {

@@ -1,6 +1,5 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
-//!
-//! The safe API, through the real HIP. The same binary runs on every ROCm release.
+//! Tests redroc's core, the safe API for compiling and running kernels, through the real HIP (AMD's CUDA-like runtime).
+//! The same binary runs on every ROCm release.
 //!
 //! Results are small enough to work out on the host. Tests of ordering use [`affine`] with a scale of 10, which appends
 //! a decimal digit, so that a result such as 123 spells the order in which the steps ran. [`delay`] and [`hold_up`]

@@ -1,12 +1,7 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//! Tests GPU buffers, views, copies and fills against the same operations on slices on the host.
 //!
-//! Buffers, views, copies and fills, against the same operations on slices on the host. Bad ranges, casts and sizes
-//! must be refused and change nothing.
-//!
-//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
-//! offset`. `delay` makes a stream's later work start 30 ms late. `kernel(source, name)` compiles and loads a kernel.
-//! `assert_refused` wants an error whose text has each of the given parts. Lengths and values are arbitrary unless a
-//! comment says otherwise.
+//! Bad ranges, casts and sizes must be refused and change nothing. Lengths and values are arbitrary unless a comment
+//! says otherwise.
 
 use bytemuck::Pod;
 use half::{bf16, f16};
@@ -50,7 +45,8 @@ fn copies_of_every_size_arrive_whole() {
 fn views_reach_only_their_own_elements() {
     let stream = stream();
     let mut buffer = stream.clone_htod(&[0u32, 1, 2, 3, 4, 5, 6, 7]).unwrap();
-    // A view of a view selects elements 1 and 2. They are multiplied by 10, and then copied to elements 6 and 7.
+    // A view of a view selects elements 1 and 2. `affine` multiplies them by 10 and adds 0, and they are then copied to
+    // elements 6 and 7.
     affine(&stream, &mut buffer.slice_mut(1..7).unwrap().slice_mut(..=1).unwrap(), 10, 0).unwrap();
     let (front, mut back) = buffer.split_at_mut(5).unwrap();
     stream.memcpy_dtod(&front.slice(1..3).unwrap(), &mut back.slice_mut(1..).unwrap()).unwrap();
@@ -212,6 +208,7 @@ fn host_buffers_start_as_zeros_and_reading_waits_for_the_gpu() {
     for mut host in [stream.alloc_pinned::<u32>(300).unwrap(), stream.alloc_managed(300).unwrap()] {
         assert_eq!(*host.read().unwrap(), [0; 300]);
         host.write().unwrap()[299] = 4;
+        // The kernel, which sets `x = x * 2 + 1`, starts late, so a read that did not wait would see the old values.
         delay(&stream);
         affine(&stream, &mut host, 2, 1).unwrap();
         assert_eq!(host.read().unwrap()[298..], [1, 9]);

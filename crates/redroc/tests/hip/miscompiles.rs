@@ -1,14 +1,10 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//! Runs source that LLVM is known to miscompile, to check that `redroc::rtc` gives it its true meaning.
 //!
-//! Source that LLVM miscompiles without the defences of `rtc`, against what the source means. The manual's page
-//! `compiler-faults.md` describes each fault.
+//! `rtc` avoids a fault with a *defence*: something that it adds to a compilation, such as an option that disables a
+//! pass. `docs/compiler-faults.md` describes each fault.
 //!
 //! A disabled pass stays disabled for the whole process, so the tests of the `slsr` pass (straight-line strength
-//! reduction) compile in processes of their own.
-//!
-//! A *defence* is what `rtc` adds to a compilation to avoid a fault, such as an option that disables a pass. A `Child`
-//! is this test started again in another process, to run one closure. `AMD_COMGR_CACHE=0` turns off the compiler's own
-//! cache in that child.
+//! reduction) compile in child processes. There, `AMD_COMGR_CACHE=0` turns off the compiler's own cache.
 
 use redroc_tests::Child;
 

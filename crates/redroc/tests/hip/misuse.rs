@@ -1,12 +1,5 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
-//!
-//! Safe programs that push at the API's soundness: over-aligned types, types of no size, and handles that outlive HIP's
-//! own thread-local state. Each must give the plain result, or an error.
-//!
-//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
-//! offset`. With a scale of 10 it appends a digit, so 123 shows three steps in order.
-//!
-//! `assert_refused` wants an error whose text has each of the given parts.
+//! Tests safe programs that push at the soundness of `redroc::hip`: over-aligned types, types of no size, and handles
+//! that outlive HIP's own thread-local state. Each must give the right result, or an error.
 
 use std::cell::RefCell;
 
@@ -70,5 +63,6 @@ fn a_thread_may_end_with_work_and_handles_in_its_locals() {
         *late = Some(Late { stream, x, sender });
     };
     std::thread::spawn(|| LATE.with_borrow_mut(work)).join().unwrap();
+    // Each `affine` multiplies by 10 and adds its last argument, so 123 shows the upload and both kernels in order.
     assert_eq!(result.recv().unwrap(), [123]);
 }

@@ -1,12 +1,7 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
-//!
-//! Loading code objects, and the kernels and global variables in them: their lifetimes, and what is refused.
+//! Tests loading code objects as HIP modules, and the kernels and global variables in them: their lifetimes, and what
+//! is refused.
 //!
 //! A loaded kernel must give the result that its source states, and damaged code must never reach HIP.
-//!
-//! `AFFINE` is the source of `affine(x, scale, offset, n)`, which sets `n` elements to `x * scale + offset`.
-//! `kernel(source, name)` compiles and loads a kernel. `delay` makes a stream's later work start 30 ms late.
-//! `assert_refused` wants an error whose text has each of the given parts, and returns it.
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use redroc::ErrorKind;
@@ -29,6 +24,7 @@ fn an_unknown_kernel_name_lists_the_known_ones() {
 #[test]
 fn a_launch_outlives_its_function_and_its_module() {
     let stream = stream();
+    // The kernel `affine(x, scale, offset, n)` sets `n` elements to `x * scale + offset`.
     let function = kernel(AFFINE, "affine");
     let mut x = stream.clone_htod(&[5u32]).unwrap();
     delay(&stream);
@@ -93,6 +89,7 @@ fn saved_code_loads_from_a_file() {
     let mut x = stream.clone_htod(&[5u32]).unwrap();
     unsafe { stream.launch_builder(&function).arg(&mut x).arg(&3u32).arg(&1u32).arg(&1u32).launch(ONE_THREAD) }
         .unwrap();
+    // 5 · 3 + 1.
     assert_eq!(stream.clone_dtoh(&x).unwrap(), [16]);
 }
 

@@ -1,15 +1,8 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//! Tests what becomes of the GPU's work when its process exits, forks, or has no temporary folder.
 //!
-//! What happens to the process around the GPU's work: it exits, forks, or has no temporary folder.
-//!
-//! Each test runs in a child process, and is judged by that child's exit status and output.
-//!
-//! A `Child` is this test started again in another process, to run one closure. Its name, such as `"only"`, tells a
-//! test's children apart. `AFFINE` and `affine` are a small kernel's source and its launch. `delay` makes a stream's
-//! later work start 30 ms late.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text. A child's `try_run` returns how
-//! it ended and asserts nothing, so a panic there fails the test only through the parent's own checks.
+//! Each test runs in a `Child`: the same test started again in another process, to run one closure. A child's name,
+//! such as `"only"`, tells a test's children apart. `run` asserts that the child succeeds. `try_run` only returns its
+//! exit status and output, for the parent to check.
 
 use std::process::Command;
 use std::time::Duration;
@@ -129,6 +122,7 @@ mod amd {
         let ended = return_from_main(|| {
             let stream = context().default_stream();
             let say = kernel(r#"extern "C" __global__ void say(int n) { printf("the kernel says %d\n", n); }"#, "say");
+            // The kernel starts late, so `main` returns while it is still queued.
             delay(&stream);
             unsafe { stream.launch_builder(&say).arg(&42).launch(ONE_THREAD) }.unwrap();
         });

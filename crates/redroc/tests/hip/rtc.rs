@@ -1,13 +1,8 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
-//!
-//! Compiling at run time: errors and warnings, options and headers, the encodings of source, and the cache on disk.
+//! Tests compiling kernels at run time: errors and warnings, options and headers, the encodings of source, and the
+//! cache on disk.
 //!
 //! Most tests compile a kernel that writes the value of one expression, run it, and compare with the value that the
 //! expression must have. So a stale or damaged cache entry shows as a wrong number.
-//!
-//! `isolated` runs a closure in a child process with the given variables. `assert_refused` wants an error whose text
-//! has each of the given parts. A *job* is one compilation's source, headers and options, and an *entry* is its file in
-//! the cache.
 
 use std::fs;
 use std::path::PathBuf;
@@ -117,7 +112,8 @@ fn with_own_cache(body: impl FnOnce()) {
     isolated(&[("REDROC_CACHE_DIR", folder.path().to_str().unwrap())], body);
 }
 
-/// The files in the compiler's cache.
+/// The files in the compiler's cache. Each *entry* is the result of one *job*: a compilation's source, headers and
+/// options.
 fn cache_entries() -> Vec<PathBuf> {
     fs::read_dir(redroc::cache_dir().unwrap().join("rtc")).unwrap().map(|entry| entry.unwrap().path()).collect()
 }

@@ -1,16 +1,7 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//! Tests work on two GPUs: copies between them, peer access, and what must stay on its own GPU.
 //!
-//! Work on two GPUs: copies between them, peer access, and what must stay on its own GPU.
-//!
-//! The expected numbers are stated in each test. An `affine` with a scale of 10 appends a digit, so 123 shows that the
-//! steps ran in order across the GPUs.
-//!
-//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
-//! offset`. That stream is on the first GPU. `delay` makes a stream's later work start 30 ms late. `isolated` runs a
-//! closure in a child process with the given variables. Peer access lasts as long as a process, so its tests use one.
-//!
-//! *Peer access* lets one GPU's kernels use another's memory. `assert_refused` wants an error whose text has each of
-//! the given parts.
+//! `stream()` and `context()` are on the first GPU. `affine(stream, x, scale, offset)` enqueues
+//! `x = x * scale + offset`. A scale of 10 appends a digit, so 123 shows that the steps ran in order across the GPUs.
 
 use redroc_tests::{assert_refused, isolated};
 
@@ -33,6 +24,7 @@ fn copies_between_gpus_are_ordered() {
     let here = stream();
     let there = second_gpu().new_stream().unwrap();
     let mut x = here.clone_htod(&[1u32; 5000]).unwrap();
+    // The first GPU starts late, so a copy that did not wait for it would miss the digit 2.
     delay(&here);
     affine(&here, &mut x, 10, 2).unwrap();
     let mut y = there.clone_dtod(&x).unwrap();
@@ -42,6 +34,8 @@ fn copies_between_gpus_are_ordered() {
     assert!(here.clone_dtoh(&x).unwrap() == [123; 5000] && there.clone_dtoh(&x).unwrap() == [123; 5000]);
 }
 
+/// Peer access lets one GPU's kernels use another's memory. It lasts as long as the process, so its tests run in a
+/// child process.
 #[test]
 fn a_kernel_uses_another_gpus_memory_only_with_peer_access() {
     isolated(&[], || {

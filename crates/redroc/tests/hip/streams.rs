@@ -1,15 +1,11 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//! Tests HIP streams, events, callbacks and raw handles, and the order that a buffer imposes on the streams that use
+//! it.
 //!
-//! Streams, events, callbacks and raw handles, and the order that a buffer imposes on the streams that use it.
+//! `affine(stream, x, scale, offset)` enqueues `x = x * scale + offset`. A scale of 10 appends a digit, so a result
+//! spells the order in which the steps ran.
 //!
-//! The expected numbers are stated in each test. An `affine` with a scale of 10 appends a digit, so they spell the
-//! order in which the steps ran.
-//!
-//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
-//! offset`. `delay` makes a stream's later work start 30 ms late. `hold_up` blocks a stream until its result is
-//! dropped. `isolated` runs a closure in a child process with the given variables.
-//!
-//! HIP runs all callbacks on one thread, which `hold_up` blocks. So the tests that use it run in a child process.
+//! `delay` makes a stream's later work start late, and `hold_up` blocks a stream until its result is dropped. It does
+//! so by blocking the one thread on which HIP runs all callbacks, so the tests that use it run in a child process.
 
 use std::time::Duration;
 
@@ -19,6 +15,7 @@ use redroc_tests::{assert_refused, isolated};
 
 use crate::*;
 
+/// A buffer remembers its last stream, and any other stream that uses it first waits for that one.
 #[test]
 fn a_buffer_orders_the_streams_that_use_it() {
     let streams = [stream(), stream(), stream()];

@@ -1,14 +1,9 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
-//!
-//! Eight threads, four streams and two GPUs, against a model on the host.
+//! Runs random work from eight threads on four streams and two GPUs, against a *model* of each buffer: a `Vec` of what
+//! it must hold.
 //!
 //! The threads share twelve slots. Each step takes a random slot and stream, and does the same to the slot's buffer and
 //! to its model, with no waiting between streams beyond what redroc adds. At the end every buffer must equal its model,
-//! and each GPU's memory must be back where it began.
-//!
-//! A buffer's *model* is a `Vec` of what it must hold. `affine(stream, x, scale, offset)` enqueues `x = x * scale +
-//! offset`. A `Child` is this test started again in another process, to run one closure. The counts of threads, slots
-//! and steps are arbitrary.
+//! and each GPU's memory must be back where it began. The counts of threads, slots and steps are arbitrary.
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use redroc::hip::HipSlice;
@@ -128,9 +123,9 @@ fn stress() {
 #[test]
 fn random_work_matches_the_model_and_frees_all_its_memory() {
     for allocator in ["caching", "direct"] {
-        // The emulator adds random delays, so that the streams overtake each other.
-        // `caching` reuses freed blocks, and `direct` gives each back to HIP. Each child runs `stress` for the
-        // allocator that it is named after, and skips the other round.
+        // The emulator adds random delays, so that the streams overtake each other. `caching` reuses freed blocks, and
+        // `direct` gives each back to HIP. Each child process starts this test again, runs `stress` for the allocator
+        // that it is named after, and skips the other round.
         Child::new(allocator).env("REDROC_ALLOCATOR", allocator).env("REDROC_EMU_DELAY_US", "300").run(stress);
     }
 }

@@ -1,16 +1,8 @@
-//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
-//!
-//! Distributions given by weights, against a linear search on the host over Philox's words, and against exact shares.
-//!
-//! A *word* is a generator's raw output of 32 or 64 bits. `philox_words` computes Philox's on the host. From `main.rs`,
-//! `philox(seed)` is that generator on the GPU, and `drawn` gives what a fill writes to a new buffer. `isolated` runs a
-//! closure in a child process with the given variables.
-//!
-//! `assert_moments(what, values, mean, variance, kurtosis)` wants the values' mean and variance within five standard
-//! errors. The kurtosis only sets the variance's standard error.
+//! Tests random values that are drawn by weight, against a linear search on the host and against exact shares.
 //!
 //! `Discrete::new(stream, weights, first)` gives the value `first + i` with a probability in proportion to
-//! `weights[i]`. Each value takes one word.
+//! `weights[i]`. Each value takes one *word*, a raw output of the generator. `philox_words` computes the Philox
+//! generator's words on the host.
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -68,9 +60,11 @@ fn a_buffer_longer_than_the_grid_is_filled() {
     let len = (1 << 20) + 3;
     let weights = [1.0, 2.0];
     let distribution = Discrete::new(generator.stream(), &weights, 0).unwrap();
+    // `drawn` gives what the fill writes to a new buffer.
     let values = drawn(&generator, len, |out| generator.fill_with_discrete(out, &distribution));
     assert!(values.iter().all(|&value| value < 2));
-    // The mean, variance and kurtosis of a coin that gives 1 two times in three.
+    // The mean, variance and kurtosis of a coin that gives 1 two times in three. The first two must be met within five
+    // standard errors.
     crate::assert_moments("discrete", values.into_iter().map(f64::from), 2.0 / 3.0, 2.0 / 9.0, 1.5);
 }
 

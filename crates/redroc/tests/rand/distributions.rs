@@ -1,17 +1,10 @@
-//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//! Tests each of rocRAND's GPU generators, in every distribution and type, against rocRAND's own generator for the CPU
+//! (`Host`) and against the distribution's moments.
 //!
-//! Every distribution in every type from each generator, against the host generator and its moments.
+//! `assert_moments(what, values, mean, variance, kurtosis)` and `assert_poisson` want the mean and the variance within
+//! five standard errors. A normal distribution's kurtosis is 3. The seed and the offsets are arbitrary.
 //!
-//! `Mt19937` takes too long to start on the emulator, and has a module of its own.
-//!
-//! `Host` is rocRAND's own generator for the CPU. `assert_moments(what, values, mean, variance, kurtosis)` allows five
-//! standard errors, and a normal distribution's kurtosis is 3. A *word* is a generator's raw output of 32 or 64 bits.
-//! *Wide* words have 64. The seed and the offsets are arbitrary.
-//!
-//! `assert_poisson` wants the counts' mean and variance each within five standard errors of λ. Before ROCm 6 there is
-//! no generator for the CPU, so `Host::new` gives `None` and comparisons with it are skipped.
-//!
-//! `normal_quantile(word, bits)` is the exact standard normal value that a word of that width stands for.
+//! `Mt19937` takes too long to start on the emulator, and is tested in `twister.rs`.
 
 use bytemuck::Pod;
 use half::f16;
@@ -35,7 +28,7 @@ const STD: f64 = 0.25;
 /// A generator and its reference, which are given the same calls.
 struct Pair {
     device: RocRand,
-    /// `None` on ROCm 5.7, where only the moments are checked.
+    /// `None` on ROCm 5.7, which has no generator for the CPU, so that only the moments are checked.
     host: Option<Host>,
     /// How far each buffer starts after an aligned address.
     skip: usize,
@@ -86,7 +79,8 @@ fn c_half(value: f16) -> __half {
     __half { __x: value.to_bits() }
 }
 
-/// Checks each width of integer, which must equal the host's. Only a generator of 64-bit words is checked for `u64`.
+/// Checks each width of integer, which must equal the host's. A *word* is a generator's raw output, of 32 bits or, if
+/// *wide*, of 64. Only a generator of wide words is checked for `u64`.
 fn check_integers(pair: &mut Pair, has_wide_words: bool) {
     macro_rules! check {
         ($type:ty, $function:ident) => {
@@ -106,7 +100,7 @@ fn check_integers(pair: &mut Pair, has_wide_words: bool) {
     }
 }
 
-/// Sets `out` to `function` of the normal quantiles of a host generator's next words.
+/// Sets `out` to `function` of the exact normal values (quantiles) that a host generator's next words stand for.
 ///
 /// # Safety
 ///

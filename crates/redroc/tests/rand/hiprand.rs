@@ -1,12 +1,5 @@
-//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
-//!
-//! The raw hipRAND bindings, against Philox's definition and the normal distribution's moments.
-//!
-//! `philox_words(seed)` computes that generator's raw 32-bit outputs on the host. The seed, offset and lengths are
-//! arbitrary.
-//!
-//! `assert_moments(what, values, mean, variance, kurtosis)` wants the values' mean and variance within five standard
-//! errors. The kurtosis only sets the variance's standard error.
+//! Tests the raw bindings of hipRAND, the cuRAND-like interface to rocRAND, against Philox's definition and the normal
+//! distribution's moments. The seed, offset and lengths are arbitrary.
 
 use redroc::hip::DevicePtr;
 use redroc::sys::LoadError;
@@ -35,8 +28,10 @@ fn hiprand_gives_philox_words_and_normal_values() {
         succeeds(hiprandGenerate(generator, words.device_ptr(&stream).unwrap().as_ptr(), 101));
         succeeds(hiprandGenerateNormalDouble(generator, normal.device_ptr(&stream).unwrap().as_ptr(), 2000, -3.0, 2.0));
     }
+    // `philox_words(seed)` computes the generator's raw 32-bit outputs on the host.
     assert_eq!(stream.clone_dtoh(&words).unwrap(), philox_words(99).skip(6).take(101).collect::<Vec<_>>());
-    // The mean, the variance (the deviation of 2, squared), and any normal distribution's kurtosis.
+    // The mean, the variance (the deviation of 2, squared), and any normal distribution's kurtosis. The first two must
+    // be met within five standard errors.
     assert_moments("hiprandGenerateNormalDouble", stream.clone_dtoh(&normal).unwrap(), -3.0, 4.0, 3.0);
     succeeds(unsafe { hiprandDestroyGenerator(generator) });
 }

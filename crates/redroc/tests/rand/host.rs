@@ -1,7 +1,5 @@
-//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
-//!
-//! rocRAND's generator for the CPU, as a reference. It is driven through the raw bindings, with no part of the safe
-//! API.
+//! Wraps rocRAND's generator for the CPU, as a reference for the GPU's random numbers. It is driven through the raw
+//! bindings, with no part of the safe API.
 
 use bytemuck::Pod;
 use redroc::sys::LoadError;

@@ -1,14 +1,8 @@
-//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//! Tests rocRAND's generators with arguments at and beyond what is allowed. Those beyond must be refused by name, and
+//! those at the limit must give known values or the right moments, with no access outside the buffer.
 //!
-//! Arguments at and beyond what is allowed. Those beyond must be refused by name, and those at the limit must give
-//! known values or the right moments, with no access outside the buffer.
-//!
-//! From `main.rs`, `philox(seed)` is the default generator (seeds and numbers of rounds here are arbitrary), `drawn`
-//! gives what a fill writes to a new buffer, and `uniform` gives the next uniform values. A *word* is a generator's raw
-//! output of 32 or 64 bits. `assert_refused` wants an error whose text has each of the given parts, and returns it.
-//! `isolated` runs a closure in a child process with the given variables.
-//!
-//! `assert_poisson` wants the counts' mean and variance each within five standard errors of λ.
+//! Seeds and numbers of rounds are arbitrary. The number in `RocRand::pseudo` is a seed, and the one in
+//! `RocRand::quasi` is the number of dimensions.
 
 use half::f16;
 use rand::rngs::SmallRng;
@@ -62,7 +56,7 @@ fn a_quasi_random_sequence_ends_rather_than_repeats() {
     // rocRAND counts points in 32 bits, so a sequence has 2³² of them. This starts three before the end.
     assert_refused(sobol.set_offset(1 << 32), &["set_offset", "`offset`"]);
     sobol.set_offset((1 << 32) - 3).unwrap();
-    // Uses up two of the three points. Their values do not matter.
+    // `uniform` downloads the next values. This uses up two of the three points, whose values do not matter.
     uniform::<u64>(&sobol, 2);
     let mut two = sobol.stream().alloc_zeros::<u64>(2).unwrap();
     assert_refused(sobol.fill_with_uniform(&mut two), &["`out` holds 2 points", "only 1 more"]);
@@ -157,6 +151,8 @@ fn arbitrary_views_are_filled_within_bounds_or_refused() {
     });
 }
 
+/// A quasi-random normal fill first draws *words*, the generator's raw outputs: 32 bits for `Sobol32`, and 64 for
+/// `Sobol64`. Words of the same size as the elements are drawn in place.
 #[test]
 fn a_quasi_random_normal_fill_needs_no_scratch_if_its_words_fit_its_elements() {
     isolated(DIRECT, || {

@@ -1,6 +1,5 @@
-//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
-//!
-//! Random numbers, through the real rocRAND. Run it with `cargo redroc --gpus 2 test --features rand`.
+//! Tests `redroc::rand` through the real rocRAND, AMD's GPU library of random numbers. Run it with
+//! `cargo redroc --gpus 2 test --features rand`.
 //!
 //! There are three kinds of reference: the generators' published definitions ([`published`] and [`twister`]), rocRAND's
 //! own generator for the CPU ([`host`]), and each distribution's moments and quantiles. A *word* is a generator's raw

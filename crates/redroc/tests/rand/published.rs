@@ -1,9 +1,8 @@
-//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//! Tests rocRAND's Philox, Threefry and Sobol sequences against their published definitions, with no part of rocRAND as
+//! the reference.
 //!
-//! Sequences against their definitions, with no part of rocRAND as the reference.
-//!
-//! A *word* is a generator's raw output of 32 or 64 bits. From `main.rs`, `philox(seed)` is the default generator, and
-//! `uniform` downloads a generator's next words. Seeds other than 0, lengths and offsets are arbitrary.
+//! `uniform` downloads a generator's next *words*, its raw outputs of 32 or 64 bits. Seeds other than 0, lengths and
+//! offsets are arbitrary.
 
 use redroc::rand::{Pseudo, Quasi, RocRand};
 

@@ -1,13 +1,8 @@
-//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//! Tests a rocRAND generator's place in its sequence: seeds, offsets and dimensions, and what one fill leaves for the
+//! next.
 //!
-//! Seeds, offsets and dimensions, and what one fill leaves for the next. The expected values are the known first values
-//! of Philox and Sobol, or what the same generator gave before.
-//!
-//! From `main.rs`, `philox(seed)` is the default generator, `drawn` gives what a fill writes to a new buffer, and
-//! `uniform` gives the next uniform values. The `1` in `RocRand::quasi` is the number of dimensions. The number in
-//! `RocRand::pseudo` is a seed. Seeds other than 0 are arbitrary.
-//!
-//! `assert_poisson` wants the counts' mean and variance each within five standard errors of λ.
+//! The expected values are the known first values of Philox and Sobol, or what the same generator gave before.
+//! `uniform` downloads the next uniform values, and `drawn` what any fill writes. Seeds other than 0 are arbitrary.
 
 use redroc::rand::{Pseudo, Quasi, RocRand};
 use redroc_tests::isolated;
@@ -17,6 +12,7 @@ use crate::{assert_poisson, drawn, philox, stream, uniform};
 #[test]
 fn a_seed_starts_its_sequence_again() {
     for algorithm in [Pseudo::Philox4x32, Pseudo::Mtgp32] {
+        // The seed is 1.
         let mut generator = RocRand::pseudo(algorithm, 1, stream()).unwrap();
         let first = uniform::<u32>(&generator, 9);
         generator.set_seed(2).unwrap();
@@ -30,6 +26,7 @@ fn a_seed_starts_its_sequence_again() {
 
 #[test]
 fn new_dimensions_start_again_at_the_offset() {
+    // The sequence starts with one dimension.
     let mut generator = RocRand::quasi(Quasi::Sobol32, 1, stream()).unwrap();
     generator.set_offset(2).unwrap();
     // Points 2 and 3 are (¾, ¼) and (¼, ¾), here in 256ths.
@@ -70,6 +67,7 @@ fn poisson_means_may_alternate_on_a_busy_stream() {
             stream.add_callback(|| std::thread::sleep(std::time::Duration::from_millis(100))).unwrap();
             generator.fill_with_poisson(out, *lambda).unwrap();
         }
+        // The counts' mean and variance must each be within five standard errors of their own λ.
         fills.iter().for_each(|(lambda, out)| assert_poisson(&stream.clone_dtoh(out).unwrap(), *lambda));
     });
 }

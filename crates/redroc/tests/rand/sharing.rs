@@ -1,19 +1,7 @@
-//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//! Tests a rocRAND generator among threads, streams, GPUs and graph captures.
 //!
-//! A generator among threads, streams, GPUs and graph captures. Its values are compared with Philox's definition, or
-//! with those of a second generator that is used alone.
-//!
-//! From `main.rs`, `philox(seed)` is the default generator, and `uniform` downloads its next raw outputs, which
-//! `philox_words` computes on the host. Seeds and lengths are arbitrary.
-//!
-//! `assert_loads_between_compilations` stalls a compilation in a child process, and runs its closure on another thread.
-//! The named library must be loaded only after the compilation goes on. `fault` also waits for its faulting kernel, and
-//! asserts that the wait gives `ErrorKind::Fault`.
-//!
-//! `assert_poisson` wants the counts' mean and variance each within five standard errors of λ.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text. A child's `try_run` returns how
-//! it ended and asserts nothing, so a panic there fails the test only through the parent's own checks.
+//! `uniform` downloads a generator's next raw outputs. They are compared with `philox_words`, which computes Philox's
+//! on the host, or with those of a second generator that is used alone. Seeds and lengths are arbitrary.
 
 use redroc::ErrorKind;
 use redroc::hip::HipContext;
@@ -80,11 +68,12 @@ fn a_generator_may_be_dropped_after_a_fault() {
         let generator = philox(0);
         uniform::<u32>(&generator, 1);
         let stream = generator.stream().clone();
-        // Runs a kernel that faults, after which HIP fails every call.
+        // Runs a kernel that faults and waits for it, after which HIP fails every call.
         fault(&stream);
         drop((generator, stream));
     });
-    // The child never gets here. The parent gets `Some`, with the child's exit status and output.
+    // The child process never gets here. The parent gets `Some`, with the child's exit status and output, which nothing
+    // has checked yet.
     let ended = ended.unwrap();
     // Before HIP 7, the fault itself ends the process.
     assert_eq!(ended.status.success(), redroc::hip::version().unwrap().major >= 7, "{}", ended.stderr);
@@ -104,7 +93,8 @@ fn a_capture_refuses_fills_and_survives_a_drop() {
 }
 
 /// Making an `Mt19937` first asks for rocRAND's release. Loading the library while another thread compiles can
-/// deadlock, so the helper asserts that this call does not.
+/// deadlock. So the helper stalls a compilation, runs the closure on another thread, and asserts that the library is
+/// loaded only after the compilation goes on.
 #[test]
 fn asking_for_the_release_does_not_load_the_library_during_a_compilation() {
     assert_loads_between_compilations("librocrand", |stream| drop(RocRand::pseudo(Pseudo::Mt19937, 1, stream)));

@@ -1,18 +1,8 @@
-//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
-//!
-//! The distributions with extreme and non-finite parameters, and at the ends of a quasi-random sequence.
+//! Tests rocRAND's distributions with extreme and non-finite parameters, and at the ends of a quasi-random sequence.
 //!
 //! Normal values are compared with the same generator's standard values, shifted and scaled on the host. Quasi-random
-//! values are compared with the exact quantiles of the generator's raw words, which the host computes with `libm`.
-//!
-//! A *word* is a generator's raw output of 32 or 64 bits. From `main.rs`, `philox(seed)` is the default generator,
-//! `drawn` gives what a fill writes to a new buffer, and `uniform` gives the next uniform values. `Format::scales`
-//! gives five powers of two across a type's range, and `ORDERS` lengths around 32, 64 and 128. Seeds and other lengths
-//! are arbitrary.
-//!
-//! `assert_poisson` wants the counts' mean and variance each within five standard errors of λ.
-//! `Expected::admits(actual, round)` passes a result between `value − error` and `value + error`, each put through
-//! `round`. An expected NaN needs a NaN, and an infinity the same infinity.
+//! values are compared with the exact quantiles of the generator's *words* (its raw outputs of 32 or 64 bits), which
+//! the host computes with `libm`. Seeds, and lengths with no comment, are arbitrary.
 
 use half::f16;
 use redroc::rand::{Discrete, NormalElement, Quasi, RocRand};
@@ -72,8 +62,8 @@ fn check_parameters<T: Number>(new_generator: impl Fn() -> RocRand, len: usize) 
     let Format { epsilon, min_exponent, max_exponent } = T::FORMAT;
     let smallest = 2f64.powi(min_exponent);
     let largest = 2f64.powi(max_exponent);
-    // Powers of two near the two ends of the type's range. `large_mean` below is so large that values which differ by
-    // about 1 keep only a third of their bits beside it.
+    // `scales` gives five powers of two across the type's range, and these are near its two ends. `large_mean` below is
+    // so large that values which differ by about 1 keep only a third of their bits beside it.
     let [tiny, .., huge] = T::FORMAT.scales();
     // With the last, `std × z` overflows for some values that the mean brings back within range.
     let pairs =
@@ -84,6 +74,8 @@ fn check_parameters<T: Number>(new_generator: impl Fn() -> RocRand, len: usize) 
             // cover subnormal numbers, whose error is absolute.
             let error = epsilon * std * (z.abs() + smallest) + epsilon * smallest;
             let expected = Expected { value: std.mul_add(z, mean), error };
+            // The result must lie between `value − error` and `value + error`, each rounded to `T`. An expected
+            // infinity needs the same infinity.
             assert!(expected.admits(actual, rounded::<T>), "{mean:e} + {std:e} × {z} is {actual:e}, not {expected:?}");
         }
     }
@@ -114,6 +106,7 @@ fn extreme_parameters_only_shift_and_scale() {
 #[ignore = "slow: every length"]
 fn whole_sweep_of_parameters() {
     let sobol = || RocRand::quasi(Quasi::Sobol32, 1, stream()).unwrap();
+    // Lengths around 32, 64 and 128.
     for len in ORDERS {
         check_parameters::<f32>(|| philox(2), len);
         check_parameters::<f16>(sobol, len);
@@ -165,6 +158,7 @@ fn counts_follow_their_parameters_at_any_scale() {
     for lambda in [Format::F64.scales()[0], Format::F32.scales()[1]] {
         assert_eq!(drawn(generator, 130, |out| generator.fill_with_poisson(out, lambda)), [0; 130]);
     }
+    // The counts' mean and variance must each be within five standard errors of λ.
     for lambda in [31.0, 64.0, 130.0, Format::F32.large_mean()] {
         assert_poisson(&drawn(generator, 4000, |out| generator.fill_with_poisson(out, lambda)), lambda);
     }

@@ -1,12 +1,10 @@
-//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
-//!
-//! MT19937, against its definition.
+//! Tests rocRAND's MT19937 generator (the Mersenne Twister) against the algorithm's definition.
 //!
 //! rocRAND interleaves 8192 twisters, and jumping to all their starting states takes the emulator
 //! many minutes. So only the first two are started here, and only the first one's values are read.
 //!
 //! `few_twisters.c` does that: it is built as a library and preloaded into a child process, where it shrinks the launch
-//! that computes the states. `uniform` downloads a generator's next values.
+//! that computes the states.
 
 use std::collections::HashSet;
 

@@ -1,19 +1,11 @@
-//! This is part of the tests of `redroc::smi`, which reads GPUs' sensors through AMD's system management libraries.
+//! Tests which library `Smi::new` chooses for reading a GPU's sensors, and how it reports that none is usable.
 //!
-//! Which library `Smi::new` chooses, and how it reports that none is usable.
+//! It prefers AMD SMI to the older ROCm SMI, but knows the struct layouts of one AMD SMI only, whose soname is
+//! `libamd_smi.so.27`. Most tests make a ROCm folder of their own, in which small C stubs stand for releases that are
+//! too new, too old or broken.
 //!
-//! Most tests make a ROCm folder of their own, in which small C stubs stand for releases that are too new, too old or
-//! broken. The readings that follow are compared with what the made-up card or the stub holds.
-//!
-//! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
-//! writes, and fails unless `body` runs to its end. `one_card` builds a tree whose only card is at the PCI address
-//! `FIRST` and has every metric. redroc knows the struct layouts of one AMD SMI only, whose soname is
-//! `libamd_smi.so.27`.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
-//!
-//! AMD SMI and the older ROCm SMI are AMD's two system management libraries, which read a GPU's sensors. `Smi::new`
-//! prefers AMD SMI. `Metrics::of` reads every metric, and `Metrics::every` is what `one_card` wrote.
+//! Each test runs in a child process whose `/sys` is a made-up tree of files, with one card at the PCI address `FIRST`.
+//! The readings are compared with what that card or the stub holds.
 
 use std::os::unix::fs::symlink;
 
@@ -54,7 +46,7 @@ fn with_install(real: &[&Library], stubs: &[Stub], body: impl FnOnce()) {
     in_tree_with_variables(build, body);
 }
 
-/// Asserts that ROCm SMI is chosen, and that it reads the card.
+/// Asserts that ROCm SMI is chosen, and that it reads every metric that `one_card` wrote.
 fn assert_falls_back() {
     let smi = Smi::new().unwrap();
     assert_eq!((smi.backend(), Metrics::of(&smi.gpus()[0])), (Backend::RocmSmi, Metrics::every()));

@@ -1,6 +1,5 @@
-//! This is part of the tests of `redroc::smi`, which reads GPUs' sensors through AMD's system management libraries.
-//!
-//! The real SMI libraries, over a made-up `/sys` that each test mounts for a child process.
+//! Tests `redroc::smi`, which reads GPUs' sensors, through AMD's real system management (SMI) libraries. Each test
+//! mounts a made-up `/sys` for a child process.
 //!
 //! The libraries are AMD SMI and the older ROCm SMI. Both read the files that the amdgpu driver would provide. A test
 //! writes those files as a [`Sysfs`] tree, and the values that it wrote are the independent result.
@@ -21,7 +20,7 @@ const FIRST: &str = "0000:01:00.0";
 /// The PCI address of the second emulated GPU.
 const SECOND: &str = "0000:02:00.0";
 
-/// Runs `body` in a child that sees the tree that `build` makes.
+/// Runs `body` in a child process whose `/sys` is the tree that `build` makes. Fails unless `body` runs to its end.
 #[track_caller]
 fn in_tree(build: impl FnOnce(&Sysfs), body: impl FnOnce()) -> Ended {
     let build_only = |tree: &Sysfs, child: Child| {

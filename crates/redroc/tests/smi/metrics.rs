@@ -1,16 +1,8 @@
-//! This is part of the tests of `redroc::smi`, which reads GPUs' sensors through AMD's system management libraries.
+//! Tests each GPU metric of `redroc::smi` against the value in the driver's file. One that a card lacks must be `None`.
 //!
-//! Each metric, against the value that the test wrote to the driver's file. One that a card lacks must be `None`.
-//!
-//! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
-//! writes, and fails unless `body` runs to its end. `one_card` builds a tree whose only card is at the PCI address
-//! `FIRST` and has every metric. `with_each_library` repeats a check with AMD SMI, where it is usable, and with ROCm
-//! SMI. The files have temperatures in thousandths of a degree, and powers in microwatts.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
-//!
-//! `tree.driver()` adds the driver, and `card` adds a card with no metrics. `set` writes one of a card's files, and
-//! `sensor` one of its sensors' files. `change_card_file` rewrites a file of the first card from within the child.
+//! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up tree of files that `build` writes.
+//! `FIRST` and `SECOND` are its cards' PCI addresses. Each check runs with AMD SMI, where that library is usable, and
+//! with ROCm SMI.
 
 use redroc::smi::{Clock, Gpu, Sensor};
 use redroc_tests::assert_refused;
@@ -72,6 +64,7 @@ impl Metrics {
 fn each_metric_is_the_drivers_and_one_that_a_card_lacks_is_none() {
     let build = |tree: &Sysfs| {
         tree.driver().card(SECOND).with_every_metric();
+        // A new card has no metrics.
         tree.card(FIRST);
     };
     in_tree(build, || {
@@ -87,6 +80,8 @@ fn a_card_with_some_sensors_has_those_and_no_others() {
         // An accelerator: no edge sensor, no fan, and power at this moment in place of an average.
         // `firmware_table` takes the memory's load and the watts. There and in the files, 65535 means "not measured".
         let card = tree.driver().card(FIRST);
+        // `sensor` writes one of the card's sensor files, which have temperatures in thousandths of a degree, and
+        // powers in microwatts.
         card.sensor("temp2_label", "junction").sensor("temp2_input", "70000");
         // PPT (package power tracking) is the driver's label for the power of the whole package.
         card.sensor("power1_label", "PPT").sensor("power1_input", "550000000").firmware_table(u16::MAX, 550);

@@ -1,16 +1,8 @@
-//! This is part of the tests of `redroc::smi`, which reads GPUs' sensors through AMD's system management libraries.
+//! Tests how `redroc::smi` matches the driver's cards to HIP's ordinals by PCI address. It needs the two emulated GPUs,
+//! which are at `FIRST` and `SECOND`.
 //!
-//! Matching the driver's cards to HIP's ordinals by PCI address, against the addresses that the emulator gives its
-//! GPUs.
-//!
-//! These tests need the two emulated GPUs, which are at `FIRST` and `SECOND`.
-//!
-//! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
-//! writes, and fails unless `body` runs to its end. `one_card` builds a tree whose only card is at the PCI address
-//! `FIRST` and has every metric. `with_each_library` repeats a check with AMD SMI, where it is usable, and with ROCm
-//! SMI.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
+//! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up tree of files that `build` writes.
+//! Each check runs with AMD SMI, where that library is usable, and with ROCm SMI.
 
 use redroc::ErrorKind;
 use redroc::hip::HipContext;
@@ -63,6 +55,7 @@ fn the_match_follows_the_gpus_that_hip_is_allowed_to_see() {
 
 #[test]
 fn a_hip_gpu_that_the_driver_does_not_list_is_named() {
+    // The tree's only card is at `FIRST`.
     in_tree(one_card, || {
         with_each_library(|smi| {
             let error = assert_refused(smi.gpu_of_ordinal(1), &["GPU 1", SECOND, "sees none"]);

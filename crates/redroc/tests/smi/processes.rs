@@ -1,13 +1,8 @@
-//! This is part of the tests of `redroc::smi`, which reads GPUs' sensors through AMD's system management libraries.
+//! Tests `redroc::smi`'s list of the processes that use each GPU. AMD's compute driver (KFD) keeps a folder for each
+//! under `/sys/class/kfd/kfd/proc`, and `card.process(pid, bytes, has_queue)` makes one up.
 //!
-//! The processes that use each GPU, against those that the test wrote into the compute driver's part of the tree.
-//!
-//! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
-//! writes, and fails unless `body` runs to its end. `with_each_library` repeats a check with AMD SMI, where it is
-//! usable, and with ROCm SMI.
-//!
-//! The *compute driver* is KFD, which keeps a folder for each process under `class/kfd/kfd/proc`. `card.process(pid,
-//! bytes, has_queue)` writes one.
+//! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the tree of files that `build` writes. Each
+//! check runs with AMD SMI, where that library is usable, and with ROCm SMI.
 
 use redroc::smi::Gpu;
 
@@ -24,8 +19,7 @@ fn listed(gpu: &Gpu) -> Vec<(u32, u64)> {
 #[test]
 fn each_gpu_lists_its_own_processes_with_their_memory_there() {
     let build = |tree: &Sysfs| {
-        // The last argument says whether the process has a queue on that card. A process with neither a queue nor
-        // memory is not listed.
+        // A process with neither a queue nor memory on a card is not listed for it.
         let first = tree.driver().card(FIRST);
         let second = tree.card(SECOND);
         first.process(PID + 3, 6 << 30, true).process(PID + 1, 4096, false).process(PID + 2, 0, false);

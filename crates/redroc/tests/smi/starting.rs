@@ -1,17 +1,8 @@
-//! This is part of the tests of `redroc::smi`, which reads GPUs' sensors through AMD's system management libraries.
+//! Tests starting AMD SMI and ROCm SMI, the libraries that read a GPU's sensors: on a machine with no GPU, after a
+//! failure, from many threads, and beside other code that starts them too.
 //!
-//! Starting AMD SMI and ROCm SMI: on a machine with no GPU, after a failure, from many threads, and beside other code
-//! that starts them too. A start that succeeds must then read the made-up card's values.
-//!
-//! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
-//! writes, and fails unless `body` runs to its end. `one_card` builds a tree whose only card is at the PCI address
-//! `FIRST` and has every metric. `with_each_library` repeats a check with AMD SMI, where it is usable, and with ROCm
-//! SMI. `libraries` starts the same ones.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
-//!
-//! `tree.driver()` adds the driver with no card. `Metrics::of` reads every metric of a GPU, and `Metrics::every` is
-//! what `with_every_metric` wrote.
+//! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up tree of files that `build` writes.
+//! A start that succeeds must then read every metric of the one card there, whose values are `Metrics::every`.
 
 use std::sync::Barrier;
 
@@ -70,6 +61,7 @@ fn many_threads_start_and_read_both_libraries_at_once() {
         let together = Barrier::new(8);
         let read = || {
             together.wait();
+            // `libraries` starts AMD SMI, where it is usable, and ROCm SMI.
             for smi in (0..4).flat_map(|_| libraries()) {
                 assert_eq!(smi.gpus().iter().map(Metrics::of).collect::<Vec<_>>(), [Metrics::every()]);
                 assert_eq!(smi.gpus()[0].processes().unwrap().unwrap().len(), 1);

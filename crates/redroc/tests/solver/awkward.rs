@@ -1,13 +1,8 @@
-//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
-//!
-//! The matrices of the sweep: what real data has, and random data lacks.
+//! Makes the awkward matrices on which `sweep.rs` runs every dense solver routine. They have what real data has, and
+//! random data lacks.
 //!
 //! Each [`Kind`] turns a random matrix into an awkward one. Its methods start from a random matrix with the structure
 //! that a family of routines needs: general, Hermitian, positive definite or diagonally dominant.
-//!
-//! The *sweep* is the test that runs every routine on each kind. The `Rig` supplies seeded random `Host` matrices, with
-//! parts between −1 and 1. `Format::scales` gives five powers of two: 0 and 4 are near the ends of the type's range, 1
-//! and 3 have squares that underflow and overflow, and 2 is one.
 
 use num_complex::Complex64 as Z;
 
@@ -18,7 +13,8 @@ use crate::rig::Rig;
 /// What is awkward about a matrix.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
-    /// Random, times the scale with this index in `Format::scales`.
+    /// Random, times the power of two with this index in `Format::scales`: 0 and 4 are near the ends of the type's
+    /// range, 1 and 3 have squares that underflow and overflow, and 2 is one.
     Scaled(usize),
     /// Random, times 2⁻¹⁴. The solver scales a matrix up against underflow only if its mean magnitude is below 2⁻¹⁶, so
     /// this one just stays as it is.
@@ -137,6 +133,7 @@ impl Kind {
     }
 }
 
+/// One seeded random matrix, whose elements have parts between −1 and 1.
 fn random<T: Number>(rig: &mut Rig, rows: usize, cols: usize) -> Host {
     rig.random::<T>(rows, cols, 1).members.swap_remove(0)
 }

@@ -1,21 +1,9 @@
-//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
+//! Tests rocSOLVER's safe API on matrices that are singular, indefinite or not finite, and on iterations that do not
+//! converge.
 //!
-//! Matrices that are singular, indefinite or not finite, and iterations that do not converge.
-//!
-//! Each test spoils known members of a batch at known places. The error must name exactly those. Where the call solves
-//! in place, the other members must be solved, and the spoilt ones must keep their right-hand sides.
-//!
-//! A `Rig` holds a solver and a seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices,
-//! each called a *member*, and `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the
-//! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that it does. `get` and `get_mut` give an
-//! upload's views, and `members` downloads it. Small sizes are arbitrary.
-//!
-//! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
-//! where ε is `T`'s machine epsilon. That is the usual form of a factorisation's error bound, and the 16 and the 4 are
-//! margins. A NaN or an infinity fails. The gaps of an upload hold infinities, and `members` also asserts that they are
-//! unchanged.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
+//! Each test spoils known *members* (the matrices of a batch) at known places. The error must name exactly those. Where
+//! the call solves in place, the other members must be solved, and the spoilt ones must keep their right-hand sides.
+//! Small sizes are arbitrary.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::Fill;
@@ -42,6 +30,7 @@ fn assert_fails<R>(result: Result<R>, kind: ErrorKind, text: &str, failures: &[(
 }
 
 fn singular_members_are_named<T: Number>(rig: &mut Rig) {
+    // `random` takes rows, columns and members. `dominant` enlarges the diagonal until the matrix needs no pivoting.
     let mut a = rig.random::<T>(3, 3, 4).map(Host::dominant);
     let b = rig.random::<T>(3, 2, 4);
     // A column of zeros gives a zero pivot in that column: the last in member 1, and the first in member 3.
@@ -49,6 +38,7 @@ fn singular_members_are_named<T: Number>(rig: &mut Rig) {
         a.members[1].set(row, 2, 0.0);
         a.members[3].set(row, 0, 0.0);
     }
+    // `store` uploads a batch in a random layout, and `members` downloads it.
     let stored = rig.store::<T>(&a);
     let mut x = rig.store::<T>(&b);
     let solver = &rig.solver;
@@ -63,6 +53,8 @@ fn singular_members_are_named<T: Number>(rig: &mut Rig) {
     assert_fails(solver.solve(stored.get(), x.get_mut()), kind, "solve: member 1", failures);
     let x = x.members();
     for i in [0, 2] {
+        // `assert_near` allows a small multiple of (rows + cols)·ε times the largest expected magnitude, and no NaN or
+        // infinity.
         (&a.members[i] * &x[i]).assert_near::<T>(&b.members[i]);
     }
     for i in [1, 3] {

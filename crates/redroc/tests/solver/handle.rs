@@ -1,21 +1,6 @@
-//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
+//! Tests a rocSOLVER handle and its factorisations with threads, other streams, early drops and graph captures.
 //!
-//! The solver and its factorisations with threads, other streams, early drops and captures.
-//!
-//! The matrices are small enough for most results to be written out.
-//!
-//! A `Rig` holds a solver and a seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices,
-//! each called a *member*, and `store` uploads a batch in a random layout. `members` downloads a batch.
-//! `leave_an_error` makes an unrelated HIP call fail, so that HIP's last error for this thread is set when the library
-//! runs. The numbers of threads and repeats are arbitrary.
-//!
-//! `assert_loads_between_compilations` stalls a compilation in a child process, and runs its closure on another thread.
-//! The named library must be loaded only after the compilation goes on.
-//!
-//! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
-//! where ε is `T`'s machine epsilon. That is the usual form of a factorisation's error bound, and the 16 and the 4 are
-//! margins. A NaN or an infinity fails. The gaps of an upload hold infinities, and `members` also asserts that they are
-//! unchanged.
+//! The matrices are small enough for most results to be written out. The numbers of threads and repeats are arbitrary.
 
 use redroc::blas::{Axpy, Side};
 use redroc::matrix::{Layout, Matrix, MatrixMut};
@@ -44,6 +29,7 @@ fn a_factorisation_outlives_its_solver_and_its_input() {
 #[test]
 fn threads_share_a_factorisation_and_its_blas_handle() {
     let rig = &mut Rig::new();
+    // `random` takes rows, columns and the number of matrices in the batch, and `store` uploads it in a random layout.
     let a = rig.random::<f32>(3, 2, 1);
     let c = rig.random::<f32>(3, 1, 1);
     let a = rig.store::<f32>(&a);
@@ -61,6 +47,7 @@ fn threads_share_a_factorisation_and_its_blas_handle() {
         (0..50).for_each(|_| solver.blas().axpy(1.0, &x, &mut y).unwrap());
     });
     assert_eq!(stream.clone_dtoh(&y).unwrap(), [50.0]);
+    // `members` downloads a batch's matrices. Each copy must equal Q·c, to within the rounding errors of `f32`.
     let expected = &members(&qr.q(Basis::Full).unwrap())[0] * &c.members[0];
     for copy in &copies {
         copy.members()[0].assert_near::<f32>(&expected);
@@ -79,6 +66,8 @@ fn calls_are_refused_during_a_capture() {
 }
 
 /// rocSOLVER's constructors take the compiler's lock under the dynamic linker's, and a compilation does the opposite.
+/// The helper stalls a compilation, runs the closure on another thread, and asserts that the library is loaded only
+/// after the compilation goes on.
 #[test]
 fn the_library_is_not_loaded_during_a_compilation() {
     assert_loads_between_compilations("librocsolver", |stream| drop(RocSolver::new(stream).unwrap()));
@@ -89,6 +78,7 @@ fn another_failed_call_is_not_blamed_on_a_routine() {
     let Rig { solver, stream, .. } = &Rig::new();
     let a = stream.clone_htod(&[2.0f32, 1.0, 1.0, 2.0]).unwrap();
     let a = Matrix::new(&a, Layout::col_major(2, 2)).unwrap();
+    // An unrelated HIP call fails, so that HIP's last error for this thread is set when the library runs.
     leave_an_error();
     // The eigenvalues of this matrix are 2 ± 1. The 1e-5 is a margin for the rounding errors of `f32`.
     let values = stream.clone_dtoh(&solver.eigen(a, Fill::Lower, EigenMethod::default()).unwrap().values).unwrap();

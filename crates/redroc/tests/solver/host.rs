@@ -1,6 +1,4 @@
-//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
-//!
-//! The reference for the tests: matrices on the host, multiplied with plain loops, and the comparisons of residuals.
+//! Multiplies and compares dense matrices on the host with ordinary loops, as the reference for the tests of rocSOLVER.
 //!
 //! The error bounds of these factorisations have the form c·n·ε times the size of the data, for a modest c. The
 //! tolerances here have that form. Here n is the order, and ε the distance from 1 to the type's next number. The

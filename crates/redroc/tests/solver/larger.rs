@@ -1,17 +1,9 @@
-//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
+//! Tests rocSOLVER at sizes where it turns to blocked algorithms, or where a matrix spans several waves (32 or 64
+//! threads in lockstep). Some of its kernels give each row a thread, and have races between waves.
 //!
-//! Sizes at which a matrix spans several waves, where some of rocSOLVER's kernels have races, or at which rocSOLVER
-//! turns to blocked algorithms. [`residuals`] checks each result against its definition.
-//!
-//! A *wave* is 32 or 64 threads in lockstep, and those kernels give each row a thread. A `Rig` holds a solver and a
-//! seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices, each called a *member*, and
-//! `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the matrix needs no pivoting, and
-//! `well_conditioned` also shuffles the rows so that it does. The 2 in the calls of `residuals` is the number of
-//! right-hand sides.
-//!
-//! A check of `residuals` panics unless the factors multiply back to the matrix, and any solutions satisfy their
-//! systems, to within 16·(4 + rows + cols)·ε times the largest expected element. ε is the type's machine epsilon, and
-//! the 16 and the 4 are margins. The checks that take the rig upload the batch and call the routines themselves.
+//! The checks of [`residuals`] upload a batch, call the routines, and panic unless the factors multiply back to the
+//! matrix and any solutions satisfy their systems, to within rounding error. The 2 in their calls is the number of
+//! right-hand sides. A *member* is one matrix of a batch.
 
 use redroc::blas::Fill;
 use redroc::solver::{Basis, EigenMethod};
@@ -32,6 +24,7 @@ fn lu_is_right_across_waves<T: Number>(rig: &mut Rig) {
     // - 36×50: wide with more than 32 rows, which redroc pads on older releases.
     // - 70×5: more than 64 rows.
     for (m, n, batch) in [(5, 5, 9), (40, 40, 2), (36, 50, 1), (70, 5, 2)] {
+        // Diagonally dominant matrices, with their rows shuffled so that they need pivoting.
         let a = rig.well_conditioned::<T>(m, n, batch);
         residuals::lu::<T>(rig, &a, 2);
     }

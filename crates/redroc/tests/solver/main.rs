@@ -1,6 +1,5 @@
-//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
-//!
-//! rocSOLVER's safe API, through the real library. The same binary runs on every ROCm release.
+//! Tests `redroc::solver` through the real rocSOLVER, AMD's library of dense matrix factorisations. The same binary
+//! runs on every ROCm release.
 //!
 //! Results are checked by their residuals, which plain loops on the host compute in `f64`: factors must multiply back
 //! to the matrix, and a solution must satisfy its system. [`host`] has that arithmetic and its tolerances, [`rig`]

@@ -1,24 +1,13 @@
-//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
-//!
-//! The ends of each type's range, and NaNs and infinities in the matrix and in the right-hand side.
+//! Tests rocSOLVER's safe API at the ends of each type's range, and with NaNs and infinities in the matrix and in the
+//! right-hand side.
 //!
 //! The solver searches `a` for values that are not finite and refuses it. It does not search a right-hand side, whose
 //! other columns must then be unharmed. The inputs are built from powers of two or from a chosen solution, so that the
-//! answers are known.
+//! answers are known. Orders such as 33, 35, 66 and 130 are just past the block sizes 32, 64 and 128, and smaller ones
+//! are arbitrary.
 //!
-//! A `Rig` holds a solver and a seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices,
-//! each called a *member*, and `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the
-//! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that it does. `members` downloads a
-//! batch, and `download_reals(buffer, len, batch)` a list of values for each member. `NOT_FINITE` is NaN and the two
-//! infinities. Orders such as 33, 35, 66 and 130 are just past the block sizes 32, 64 and 128, and smaller ones are
-//! arbitrary.
-//!
-//! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
-//! where ε is `T`'s machine epsilon. That is the usual form of a factorisation's error bound, and the 16 and the 4 are
-//! margins. A NaN or an infinity fails. `assert_orthonormal_columns` compares QᴴQ with the identity in that way. The
-//! gaps of an upload hold infinities, and `members` also asserts that they are unchanged.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
+//! A *member* is one matrix of a batch. `rig.random(rows, cols, members)` makes a batch on the host, `store` uploads it
+//! in a random layout, and `members` downloads it.
 
 use num_complex::Complex64 as Z;
 use redroc::ErrorKind;
@@ -94,6 +83,8 @@ fn what_is_not_finite_in_a_right_hand_side_stays_in_its_column<T: Number>(rig: &
             results
         });
         for (routine, (clean, spoilt)) in from_clean.iter().zip(from_spoilt).enumerate() {
+            // `assert_near` allows a small multiple of (rows + cols)·ε times the largest expected magnitude, and no NaN
+            // or infinity.
             spoilt.column(0).assert_near::<T>(&clean.column(0));
             // The spoilt column must not come back with a plausible number in any row.
             assert!((0..n).all(|i| !spoilt.at(i, 1).is_finite()), "routine {routine} lost {value} at order {n}");
@@ -164,7 +155,8 @@ fn values_beyond_the_range_are_infinite<T: Number>(rig: &mut Rig) {
     let svd = solver.svd(a.get(), Basis::Thin).unwrap();
     let qr = solver.qr(a.get()).unwrap();
     let bidiagonal = solver.bidiagonal(a.get()).unwrap();
-    // Eigenvalues rise and singular values fall, so the largest is the last of the one and the first of the other.
+    // Eigenvalues rise and singular values fall, so the largest is the last of the one and the first of the other. Each
+    // `download_reals` gives 4 values for each of 1 member.
     assert_eq!(download_reals(&eigen.values, 4, 1)[0][3], f64::INFINITY);
     assert_eq!(download_reals(&svd.values, 4, 1)[0][0], f64::INFINITY);
     assert_eq!(download_reals(&solver.eigenvalues(a.get(), Fill::Lower).unwrap(), 4, 1)[0][3], f64::INFINITY);

@@ -1,19 +1,13 @@
-//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
+//! Runs each family of rocSOLVER's routines on a batch of matrices, and checks every result against its definition. The
+//! other modules choose the matrices and call these checks.
 //!
-//! Runs each family of routines on a batch, and checks every result against its definition.
+//! A *member* is one matrix of a batch, `nrhs` is the number of right-hand sides, and Aᴴ (`h()`) is the conjugate
+//! transpose of A. `rig.store` uploads a batch in a random layout whose gaps hold infinities. `members` downloads one,
+//! and asserts that the gaps are unchanged.
 //!
-//! The other modules choose the matrices and call these checks. `nrhs` is the number of right-hand sides, and Aᴴ is the
-//! conjugate transpose of A.
-//!
-//! A `Batch` holds `Host` matrices, each called a *member*. The `Rig` holds the solver, and its `store` uploads a batch
-//! in a random layout. `members` downloads matrices, and `download_reals` a list of values for each member.
-//! `assert_near` allows the rounding errors of `T`. `corner` is a top left block, and `triangle(fill, other)` replaces
-//! the opposite triangle with `other`.
-//!
-//! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
-//! where ε is `T`'s machine epsilon. That is the usual form of a factorisation's error bound, and the 16 and the 4 are
-//! margins. A NaN or an infinity fails. `assert_orthonormal_columns` compares QᴴQ with the identity in that way. The
-//! gaps of an upload hold infinities, and `members` also asserts that they are unchanged.
+//! `assert_near::<T>` allows each element a small multiple of (rows + cols)·ε times the largest expected magnitude,
+//! where ε is `T`'s machine epsilon. That is the usual form of a factorisation's error bound. A NaN or an infinity
+//! fails.
 
 use redroc::Result;
 use redroc::blas::{Fill, Side};
@@ -48,6 +42,7 @@ pub fn lu_rebuilds<T: Number>(a: &Batch, lu: &Lu<T>) {
     let pivots = lu.pivots().unwrap();
     assert_eq!(pivots.len(), k * a.len());
     for (i, mut a) in a.members.iter().cloned().enumerate() {
+        // `corner` is the top left block, and `triangle` keeps one triangle and puts the given value in the other.
         let l = factors[i].corner(m, k).triangle(Fill::Lower, 0.0).map(|i, j, x| if i == j { 1.0.into() } else { x });
         let u = factors[i].corner(k, n).triangle(Fill::Upper, 0.0);
         for row in 0..k {
@@ -171,6 +166,7 @@ pub fn bidiagonal<T: Number>(rig: &mut Rig, a: &Batch) {
     let stored = rig.store::<T>(a);
     let k = a.rows.min(a.cols);
     let form = rig.solver.bidiagonal(stored.get()).unwrap();
+    // `download_reals` gives a list of this length for each member.
     let diagonal = download_reals(form.diagonal(), k, a.len());
     let off_diagonal = download_reals(form.off_diagonal(), k.saturating_sub(1), a.len());
     let q = members(&form.q().unwrap());

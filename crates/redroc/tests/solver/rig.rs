@@ -1,6 +1,4 @@
-//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
-//!
-//! Makes random batches of matrices, uploads them in random layouts, and downloads results.
+//! Makes random batches of matrices for the tests of rocSOLVER, uploads them in random layouts, and downloads results.
 //!
 //! A *member* is one matrix of a batch. Gaps in a buffer hold infinities, so a routine that reads one spoils its
 //! result, and each download checks that none was written.

@@ -1,20 +1,8 @@
-//! Empty, odd, mismatched and enormous shapes.
+//! Tests rocSOLVER's safe API with empty, odd, mismatched and enormous shapes.
 //!
-//! These tests are of redroc's safe wrapper of rocSOLVER, AMD's library of dense matrix factorisations.
-//!
-//! A shape that cannot work must be refused with the argument's name. Any other must pass the checks of [`residuals`].
-//!
-//! A `Rig` holds a solver and a seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices,
-//! each called a *member*, and `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the
-//! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that pivoting is needed.
-//!
-//! A check of `residuals` panics unless the factors multiply back to the matrix, and any solutions satisfy their
-//! systems, to within 16·(4 + rows + cols)·ε times the largest expected element. In that bound, ε is the element type's
-//! machine epsilon, and rows + cols follows the growth of rounding error with size. The 16 and the 4 are margins, not
-//! derived: they must cover the roundings of a factorisation, even of a tiny matrix. The checks that take the rig
-//! upload the batch and call the routines themselves.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
+//! A shape that cannot work must be refused with the argument's name. Any other must pass the checks of [`residuals`],
+//! which call the routines and panic unless the factors multiply back to the matrix, and any solutions satisfy their
+//! systems, to within rounding error. A *member* is one matrix of a batch.
 
 use redroc::blas::{Fill, Side};
 use redroc::matrix::{Layout, Matrix, MatrixMut};
@@ -72,6 +60,7 @@ fn sizes_beyond_32_bits_are_refused() {
     let Rig { solver, stream, .. } = &Rig::new();
     let buffer = stream.alloc_zeros::<f32>(1).unwrap();
     let matrix = |layout| Matrix::new(&buffer, layout).unwrap();
+    // rocSOLVER takes each size, and the length of a batch, as an `i32`.
     assert_invalid(solver.lu(matrix(Layout::col_major(0, 1 << 32))), "lu: `a` is too large");
     for batch in [1 << 31, usize::MAX] {
         assert_invalid(solver.lu(matrix(Layout::col_major(1, 1).batched(batch, 0))), "too large");
@@ -118,6 +107,7 @@ fn all_routines<T: Number>(rig: &mut Rig, [m, n, nrhs, batch]: [usize; 4]) {
     let fill = rig.pick(&[Fill::Upper, Fill::Lower]);
     let basis = rig.pick(&[Basis::Thin, Basis::Full]);
     let method = rig.pick(&[EigenMethod::DivideAndConquer, EigenMethod::QrIteration]);
+    // A dominant diagonal needs no pivoting. `well_conditioned` shuffles such a matrix's rows, so that it does.
     let a = rig.well_conditioned::<T>(m, n, batch);
     let square = rig.well_conditioned::<T>(n, n, batch);
     let hermitian = rig.random::<T>(m, m, batch).map(|a| a.hermitian().dominant());

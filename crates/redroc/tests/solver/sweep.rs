@@ -1,28 +1,12 @@
-//! Every routine on every [`Kind`] of matrix.
+//! Runs every rocSOLVER routine on every [`Kind`] of matrix, each of which is awkward in one way, such as its scale or
+//! its rank.
 //!
-//! These tests are of redroc's safe wrapper of rocSOLVER, AMD's library of dense matrix factorisations.
+//! Each result must be backward stable: exact for a matrix within a small multiple of n·ε of the given one, where n is
+//! the order and ε the type's machine epsilon. That bound does not depend on the matrix's condition, so one check
+//! serves for every kind. `residuals` checks that factors multiply back to their matrix, and `host.rs` has the
+//! tolerances.
 //!
-//! Each result must be backward stable: exact for a matrix within a small multiple of n·ε of the given
-//! one. That bound does not depend on the matrix's condition, so one check serves for every kind.
-//!
-//! A `Kind` makes a matrix that is awkward in one way, such as its scale or its rank. A `Rig` holds a solver and a
-//! seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices, each called a *member*, and
-//! `store` uploads a batch in a random layout. `residuals` has checks that factors multiply back to their matrix.
-//! `Findings` records each case that panics, and fails the test when it is dropped. `ORDERS` has sizes on both sides of
-//! 32, 64 and 128, where rocSOLVER changes its blocks.
-//!
-//! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
-//! where ε is `T`'s. A NaN or an infinity fails. `assert_within` takes that magnitude as an argument. `is_product` and
-//! `assert_product` allow each row 4·(4 + k)·ε times its largest sum of the k terms' magnitudes. A check of `residuals`
-//! panics unless the factors multiply back to the matrix, and any solutions satisfy their systems, to within 16·(4 +
-//! rows + cols)·ε times the largest expected element. The checks that take the rig upload the batch and call the
-//! routines themselves. The gaps of an upload hold infinities, and `members` also asserts that the gaps are unchanged.
-//! In these bounds, the sizes follow the growth of rounding error with the length of a sum. The 16 and the 4s are
-//! margins, not derived: they must cover a routine's other roundings, even for a tiny matrix.
-//!
-//! The *order* of a square matrix is its number of rows. A kind's `general`, `hermitian`, `definite` and `dominant`
-//! make a matrix with that structure, where a dominant diagonal needs no pivoting. `t` is the transpose, and `h` the
-//! conjugate transpose.
+//! A *member* is one matrix of a batch. `rig.store` uploads a batch in a random layout, and `members` downloads one.
 
 use num_complex::{Complex32, Complex64};
 use redroc::blas::Fill;
@@ -78,6 +62,7 @@ fn sweep<T: Number>(rig: &mut Rig, findings: &mut Findings, family: Family, kind
     };
     let a = Batch::of(kinds.iter().map(member).collect());
 
+    // A case that panics is recorded, and fails the test when `findings` is dropped.
     findings.case(name, || match family {
         Family::Lu => lu::<T>(rig, &a, kinds),
         Family::Cholesky => cholesky::<T>(rig, &a, kinds, fill),
@@ -115,7 +100,8 @@ fn right_hand_sides<T: Number>(rig: &mut Rig, a: &[Host]) -> Batch {
     Batch::of(a.iter().zip(&x.members).map(|(a, x)| rounded(a * x)).collect())
 }
 
-/// Checks a routine that overwrites B with the X for which AX = B, in each row by itself.
+/// Checks a routine that overwrites B with the X for which AX = B. Each row has its own tolerance, in proportion to its
+/// largest sum of the terms' magnitudes.
 #[track_caller]
 fn check_solve<T: Number>(rig: &mut Rig, a: &Batch, routine: impl FnOnce(MatrixMut<T>) -> Result<()>) {
     let b = right_hand_sides::<T>(rig, &a.members);
@@ -126,7 +112,7 @@ fn check_solve<T: Number>(rig: &mut Rig, a: &Batch, routine: impl FnOnce(MatrixM
     }
 }
 
-/// Checks LU without pivoting on `a`, and then with pivoting on `a` with its rows reversed.
+/// Checks LU without pivoting on `a`, whose diagonal is dominant, and then with pivoting on `a` with its rows reversed.
 fn lu<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind]) {
     let solver = rig.solver.clone();
     let has_full_rank = !kinds.iter().any(|kind| kind.lacks_full_rank());
@@ -156,6 +142,7 @@ fn lu<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind]) {
 fn assert_small_residuals<T: Number>(a: &Batch, x: &[Host], b: &Batch) {
     for ((a, x), b) in a.members.iter().zip(x).zip(&b.members) {
         let terms = &a.magnitudes() * &x.magnitudes();
+        // The tolerance is in proportion to the last argument.
         (a * x).assert_within::<T>(b, terms.largest());
     }
 }
@@ -283,6 +270,7 @@ fn whole_sweep_in<T: Number>(offset: usize) {
     let rig = &mut Rig::new();
     let findings = &mut Findings::default();
     for (family_index, family) in FAMILIES.into_iter().enumerate() {
+        // These orders are on both sides of 32, 64 and 128, where rocSOLVER changes its blocks.
         for (index, order) in ORDERS.into_iter().enumerate() {
             // Seven has no factor in common with the 20 kinds, so steps of seven reach them all.
             let turn = offset * ORDERS.len() + index + family_index;

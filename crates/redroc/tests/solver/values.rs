@@ -1,20 +1,9 @@
-//! Every routine in every type, on one small matrix and on a batch. [`residuals`] checks each result against its
-//! definition.
+//! Tests every rocSOLVER routine in every type, on one small matrix and on a batch. The sizes are arbitrary, but cover
+//! square, tall and wide.
 //!
-//! These tests are of redroc's safe wrapper of rocSOLVER, AMD's library of dense matrix factorisations.
-//!
-//! A `Rig` holds a solver and a seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices,
-//! each called a *member*, and `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the
-//! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that pivoting is needed.
-//!
-//! The sizes are arbitrary, but cover square, tall and wide. The whole number that follows a matrix in a call of
-//! `residuals` is the number of right-hand sides, and the last argument of `least_squares` scales the matrix.
-//!
-//! A check of `residuals` panics unless the factors multiply back to the matrix, and any solutions satisfy their
-//! systems, to within 16·(4 + rows + cols)·ε times the largest expected element. In that bound, ε is the element type's
-//! machine epsilon, and rows + cols follows the growth of rounding error with size. The 16 and the 4 are margins, not
-//! derived: they must cover the roundings of a factorisation, even of a tiny matrix. The checks that take the rig
-//! upload the batch and call the routines themselves.
+//! The checks of [`residuals`] upload a batch, call the routines, and panic unless the factors multiply back to the
+//! matrix and any solutions satisfy their systems, to within rounding error. The whole number that follows a batch in
+//! their calls is the number of right-hand sides. A *member* is one matrix of a batch.
 
 use redroc::blas::Fill;
 use redroc::solver::{Basis, EigenMethod};
@@ -38,6 +27,7 @@ for_each_type!(
 
 fn lu_rebuilds_solves_and_inverts<T: Number>(rig: &mut Rig) {
     for (m, n, batch) in [(5, 5, 1), (4, 4, 3), (5, 3, 2), (3, 4, 1)] {
+        // A dominant diagonal needs no pivoting. `well_conditioned` shuffles such a matrix's rows, so that it does.
         let shuffled = rig.well_conditioned::<T>(m, n, batch);
         let dominant = rig.random::<T>(m, n, batch).map(Host::dominant);
         residuals::lu::<T>(rig, &shuffled, 2);
@@ -62,6 +52,7 @@ fn qr_rebuilds_and_applies_q<T: Number>(rig: &mut Rig) {
 fn least_squares_are_least<T: Number>(rig: &mut Rig) {
     for (m, n, batch) in [(5, 3, 1), (4, 2, 2), (2, 4, 1), (3, 4, 2)] {
         let a = rig.well_conditioned::<T>(m, n, batch);
+        // The last argument scales the matrix.
         residuals::least_squares::<T>(rig, &a, 2, 1.0);
     }
 }

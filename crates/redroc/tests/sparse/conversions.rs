@@ -1,19 +1,12 @@
-//! Conversions and transposes, against the arrays that the host lays out for each format. They must be equal exactly.
-//!
-//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
-//!
-//! A `Rig` holds a rocSPARSE handle and a seeded generator. Its `random(rows, cols, density)` makes a `Host` matrix,
-//! which stores each element with that probability. `csr`, `csc`, `coo`, `bsr` and `dense` upload one, and `arrays`
-//! downloads a sparse matrix's outer indices, inner indices and values. A `Host`'s own `csr`, `coo` and `bsr` give the
-//! expected arrays. `since_rocm_6` unwraps a result, or on ROCm 5 asserts that the call was refused and gives `None`.
-//! Sizes and densities with no comment are arbitrary.
-//!
-//! `dense` pads each row or column, and `assert_dense` wants exactly the expected elements and unchanged padding.
-//! `blocked` adds stored zeros to fill each block that has an entry, as BSR does.
+//! Tests rocSPARSE's conversions and transposes against the arrays that the host lays out for each format. They must be
+//! equal exactly.
 //!
 //! CSR and CSC list the entries by row or by column, so a matrix's CSC arrays are the CSR arrays of its transpose,
-//! `t()`. COO gives each entry its row and column. BSR is CSR whose entries are square blocks. In `map`, `None` is an
-//! element that is not stored.
+//! `t()`. COO gives each entry its row and column. BSR is CSR whose entries are square blocks.
+//!
+//! The `Rig`'s `csr`, `csc`, `coo`, `bsr` and `dense` upload a `Host` matrix, and its `arrays` downloads the outer
+//! indices, inner indices and values. The `Host`'s own `csr`, `coo` and `bsr` give the expected arrays. Sizes and
+//! densities with no comment are arbitrary.
 
 use num_complex::{Complex32, Complex64};
 use redroc::matrix::Order;
@@ -36,6 +29,7 @@ impl Rig {
         host: &Host,
         (size, order): (usize, Order),
     ) {
+        // `since_rocm_6` unwraps a result, or on ROCm 5 asserts that the call was refused and gives `None`.
         if let Some(csr) = since_rocm_6(self.sparse.to_csr(a)) {
             assert_eq!(self.arrays(&csr), host.csr(), "{a:?}");
         }
@@ -72,6 +66,7 @@ impl Rig {
         self.check_conversions(&self.csr::<T, I>(host), host, block);
         self.check_conversions(&self.csc::<T, I>(host), host, block);
         self.check_conversions(&self.coo::<T, I>(host), host, block);
+        // BSR stores zeros in the rest of each block that has an entry, and `blocked` adds those on the host.
         self.check_conversions(&self.bsr::<T, I>(host, size, Order::RowMajor), &host.blocked(size), block);
         self.check_transpose(|host| self.csr::<T, I>(host), host);
         self.check_transpose(|host| self.csc::<T, I>(host), host);
@@ -89,11 +84,13 @@ impl Rig {
         self.sparse.to_dense(&a, csr.matrix_mut()).unwrap();
         self.sparse.to_dense(&self.csc::<T, I>(host), csc.matrix_mut()).unwrap();
         self.sparse.to_dense(&self.coo::<T, I>(host), coo.matrix_mut()).unwrap();
+        // The elements must be exact, and the padding after each row or column unchanged.
         [csr, csc, coo].iter().for_each(|dense| self.assert_dense(dense, host));
     }
 }
 
 fn formats_convert_and_transpose<T: Number, I: IndexType>(rig: &mut Rig) {
+    // `random` takes rows, columns and the probability that an element is stored. In `map`, `None` is one that is not.
     // A stored zero must stay.
     let host = rig.random::<T>(6, 10, 0.2).map(|i, j, z| if (i, j) == (5, 0) { Some(0.0.into()) } else { z });
     rig.check_formats::<T, I>(&host, (2, Order::ColMajor));

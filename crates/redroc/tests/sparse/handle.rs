@@ -1,19 +1,7 @@
-//! A rocSPARSE handle, its matrices and its solvers among threads, streams and graph captures, and the order of drops.
-//!
-//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//! Tests a rocSPARSE handle, its matrices and its solvers among threads, streams and graph captures, and in any order
+//! of drops.
 //!
 //! Most tests use the one small matrix of [`lower`], whose results are exact.
-//!
-//! A `Rig` holds a rocSPARSE handle on a stream of its own, and its `arrays` downloads a matrix's offsets, columns and
-//! values. `isolated` runs its closure in a child process with the given environment variables. `leave_an_error` makes
-//! an unrelated HIP call fail, so that HIP's last error for this thread is set when the library runs.
-//!
-//! `assert_a_clone_keeps_it` clones a handle and drops the original. The clone must have the same raw handle, and the
-//! library must still report its stream. `assert_outlives_another_capture` runs its closure in a child process while
-//! another stream captures, where the closure may fail, and then outside the capture, where the closure must succeed.
-//!
-//! `spmv(α, A, x, β, y)` sets y = αAx + βy, and `spgemm` multiplies two sparse matrices. `ilu0` and `ic0` are
-//! incomplete LU and Cholesky factorisations. For the matrix of `lower`, the incomplete LU is exact.
 
 use redroc::matrix::{Layout, Matrix};
 use redroc::sparse::{Csr, Diagonal, Fill, RocSparse};
@@ -34,7 +22,8 @@ fn threads_share_a_matrix_and_a_solver_across_streams() {
     rig.sparse.analyse(&mut a).unwrap();
     let solver = rig.sparse.triangular(lower(&rig), Fill::Lower, Diagonal::NonUnit).unwrap();
     let other = RocSparse::new(rig.stream.context().new_stream().unwrap()).unwrap();
-    // Each round adds A·x to `y`, so solving for `y` gives the next multiple of `x`.
+    // `spmv(α, A, x, β, y)` sets y = αAx + βy. Each round adds A·x to `y`, so solving for `y` gives the next multiple
+    // of `x`.
     let work = |sparse: &RocSparse| {
         let stream = sparse.stream();
         let x = stream.clone_htod(&[1.0, 2.0]).unwrap();
@@ -57,6 +46,7 @@ fn threads_share_a_matrix_and_a_solver_across_streams() {
 fn work_outlasts_its_handle_its_matrix_and_its_analysis() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let rig = Rig::new();
+        // An incomplete LU factorisation, which for this matrix is exact.
         let ilu0 = rig.sparse.ilu0(&lower(&rig)).unwrap();
         let other = rig.stream.context().new_stream().unwrap();
         let b = other.clone_htod(&[2.0, 9.0]).unwrap();
@@ -78,6 +68,7 @@ fn a_matrix_is_independent_of_the_buffers_that_it_came_from() {
     // If the matrix still used this buffer, its indices would be out of bounds.
     stream.fill(&mut indices, i32::MAX).unwrap();
     let same_structure = a.with_values(stream.clone_htod(&[5.0f64]).unwrap()).unwrap();
+    // The row offsets, the columns and the values.
     assert_eq!(rig.arrays(&a), (vec![0, 1], vec![0], vec![3.0]));
     drop(a);
     let mut y = stream.alloc_zeros(1).unwrap();
@@ -113,6 +104,8 @@ fn a_capture_refuses_calls_and_survives_drops() {
     });
 }
 
+/// The helper clones the handle and drops the original. The clone must have the same raw handle, and the library must
+/// still report its stream.
 #[test]
 fn a_clone_keeps_the_raw_handle_and_its_stream() {
     let Rig { sparse, stream, .. } = Rig::new();
@@ -127,11 +120,13 @@ fn a_clone_keeps_the_raw_handle_and_its_stream() {
 fn another_failed_call_is_not_blamed_on_a_routine() {
     let rig = Rig::new();
     let a = lower(&rig);
+    // An unrelated HIP call fails, so that HIP's last error for this thread is set when the library runs.
     leave_an_error();
     // The stored values of the matrix's square.
     assert_eq!(rig.arrays(&rig.sparse.spgemm(1.0, &a, &a).unwrap()).2, [4.0, 6.0, 16.0]);
 }
 
+/// The helper runs the closure while another stream captures, when it may fail, and then again, when it must succeed.
 #[test]
 fn a_capture_on_another_stream_does_no_lasting_harm() {
     crate::common::handles::assert_outlives_another_capture(|stream| {

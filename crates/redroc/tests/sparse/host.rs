@@ -1,6 +1,4 @@
-//! Dense matrices on the host, as the independent result.
-//!
-//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//! Keeps sparse matrices in dense form on the host, as the independent result for the tests of rocSPARSE.
 //!
 //! A [`Host`] marks each element as stored or not, so it predicts a result's structure as well as its values, and can
 //! lay out the arrays of every sparse format.

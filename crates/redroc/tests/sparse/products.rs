@@ -1,20 +1,12 @@
-//! The four products, against dense products on the host, which they must equal exactly.
-//!
-//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//! Tests rocSPARSE's four products against dense products on the host. Random parts are small whole numbers, so the two
+//! must be equal exactly.
 //!
 //! SpMV multiplies a sparse matrix by a vector, SpMM by a dense matrix, and SpGEMM by another sparse one. SDDMM
 //! multiplies two dense matrices, but only at the entries of a sparse one. Each check that takes a β runs twice: with a
 //! random β, and with zero and an output full of NaN.
 //!
-//! A `Rig` holds a rocSPARSE handle and a seeded generator. Its `random(rows, cols, density)` makes a `Host` matrix,
-//! which stores each element with that probability. `csr`, `csc`, `coo`, `bsr` and `dense` upload one, and `arrays`
-//! downloads a sparse matrix's outer indices, inner indices and values. On the host, `times` multiplies, and `onto(α,
-//! β, old)` gives α·self + β·old. `since_rocm_6` unwraps a result, or on ROCm 5 asserts that the call was refused and
-//! gives `None`. Sizes and densities with no comment are arbitrary.
-//!
-//! Random parts are whole numbers from −3 to 3, so sums are exact. `rig.output` is random, or all NaN if β is zero.
-//! `onto` keeps only the elements that `old` stores, and with a β of zero ignores their values. `dense` pads each row
-//! or column, and `assert_dense` wants exactly the expected elements and unchanged padding.
+//! `rig.random(rows, cols, density)` makes a `Host` matrix that stores each element with that probability, and `csr`,
+//! `csc`, `coo`, `bsr` and `dense` upload one. Sizes and densities with no comment are arbitrary.
 
 use redroc::matrix::Order::{self, ColMajor, RowMajor};
 use redroc::sparse::format::{Format, Unblocked};
@@ -41,6 +33,7 @@ impl Rig {
             let old = self.output(host.rows, 1, beta);
             let mut y = self.upload_vector(&old);
             self.sparse.spmv(alpha, a, &self.upload_vector(&x), beta, &mut y).unwrap();
+            // `onto` gives α·self + β·old at the elements that `old` stores. With a β of zero it ignores their values.
             let expected = host.times(&x).onto(alpha, beta, &old);
             assert_eq!(self.download_vector(&y), expected, "{:?}", (host.rows, host.cols, beta));
         }
@@ -61,11 +54,12 @@ impl Rig {
             let old = self.output(host.rows, n, beta);
             let mut c = self.dense(&old, orders[1]);
             let outcome = self.sparse.spmm(alpha, a, self.dense(&b, orders[0]).matrix(), beta, c.matrix_mut());
-            // SpMM with a BSR matrix (CSR whose entries are square blocks) needs ROCm 6. The other formats work
-            // everywhere.
+            // SpMM with a BSR matrix (CSR whose entries are square blocks) needs ROCm 6, and on ROCm 5 `since_rocm_6`
+            // asserts that it was refused. The other formats work everywhere.
             let is_blocked = std::any::type_name::<F>().ends_with("Bsr");
             let done = if is_blocked { since_rocm_6(outcome) } else { outcome.map(Some).unwrap() };
             if done.is_some() {
+                // The padding after each row or column must be unchanged too.
                 self.assert_dense(&c, &host.times(&b).onto(alpha, beta, &old));
             }
         }

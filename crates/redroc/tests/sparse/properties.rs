@@ -1,26 +1,12 @@
-//! Seeded properties over arbitrary shapes and structures.
-//!
-//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//! Tests rocSPARSE's safe API on seeded random shapes and structures.
 //!
 //! A valid matrix's arrays are spoilt, which must be refused, or scrambled, which must sort back to the original. The
-//! other tests run the checks of the other modules on arbitrary shapes, with exact allocations so that a stray access
-//! faults.
+//! other tests run the `check_` methods of the other modules on arbitrary shapes, with exact allocations so that a
+//! stray access faults. Those methods draw their other operands, call a routine, and compare with dense loops on the
+//! host: exactly for products and conversions, and within a tolerance for solves and factorisations. On ROCm 5, a call
+//! that needs ROCm 6 passes by being refused.
 //!
-//! A `Rig` holds a rocSPARSE handle and a seeded generator. Its `random(rows, cols, density)` makes a `Host` matrix,
-//! which stores each element with that probability. `csr`, `csc`, `coo`, `bsr` and `dense` upload one, and `arrays`
-//! downloads a sparse matrix's outer indices, inner indices and values. The *outer* array has the offset at which each
-//! row starts (each column, in CSC), or in COO each entry's row. The *inner* array has each entry's other index. The
-//! `check_` methods compare a routine with dense loops on the host. `isolated` runs its closure in a child process with
-//! the given environment variables.
-//!
-//! Sizes and numbers of rounds are arbitrary. A choice that is repeated in a list is likelier.
-//!
-//! The `check_` methods draw their other operands, call the routine and panic at a wrong result. Products and
-//! conversions must be exact. Solves and factorisations may leave a residual of 1e-4·(1 + |expected|) in single
-//! precision, or 1e-12 times the same in double. The two tolerances are margins, not derived, of about 800 and 4500
-//! machine epsilons. On ROCm 5, a call that needs ROCm 6 passes by being refused.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
+//! Sizes and numbers of rounds are arbitrary.
 
 use rand::Rng;
 use rand::seq::SliceRandom;
@@ -40,6 +26,8 @@ const EXACT: &[(&str, &str)] = &[("REDROC_ALLOCATOR", "direct")];
 /// A valid matrix's arrays, and what is needed to spoil them.
 struct Case<F: Format> {
     shape: F::Shape,
+    /// The outer array, the inner array and the values. The *outer* array has the offset at which each row starts (each
+    /// column, in CSC), or in COO each entry's row. The *inner* array has each entry's other index.
     arrays: Arrays<f32, i64>,
     /// The first inner index that is out of range.
     inner_limit: usize,
@@ -56,7 +44,7 @@ struct Entry {
 }
 
 impl Rig {
-    /// One of the choices, at random.
+    /// One of the choices, at random. One that is repeated is likelier.
     fn pick<C: Copy, const N: usize>(&mut self, choices: [C; N]) -> C {
         choices[self.rng.random_range(0..N)]
     }
@@ -179,7 +167,7 @@ impl Rig {
         self.scramble(&case);
     }
 
-    /// A random matrix that is anything from empty to full.
+    /// A random matrix that is anything from empty to full. Its density is the probability that an element is stored.
     fn at_any_density(&mut self, rows: usize, cols: usize) -> Host {
         let density = self.pick([0.0, 0.1, 0.5, 1.0]);
         self.random::<f32>(rows, cols, density)

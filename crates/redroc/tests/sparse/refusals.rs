@@ -1,10 +1,5 @@
-//! Wrong structures and shapes must be refused, with a message that names the call, the argument and the position.
-//!
-//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
-//!
-//! A `Rig` holds a rocSPARSE handle and its stream. Its `random(rows, cols, 1.0)` makes a full matrix on the host,
-//! `dominant` a square one that can be factored, and `csr` uploads one. `assert_refused` checks that an error's text
-//! has each of the given parts.
+//! Tests that rocSPARSE's safe API refuses wrong structures and shapes, with a message that names the call, the
+//! argument and the position.
 
 use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
 use redroc::sparse::{Blocks, Bsr, Coo, Csc, Csr, Diagonal, Fill};
@@ -44,6 +39,7 @@ fn bad_structures_are_refused_with_the_position() {
 #[test]
 fn bad_shapes_are_refused_with_the_call_and_the_argument() {
     let mut rig = Rig::new();
+    // A 2×3 matrix, and a 2×2 one that can be factored. The density of 1 stores every element.
     let host = rig.random::<f32>(2, 3, 1.0);
     let square = rig.dominant::<f32>(2, 1.0);
     let mut a = rig.csr::<f32, i32>(&host);

@@ -1,10 +1,7 @@
-//! Makes seeded random matrices, uploads them in each sparse format or as padded dense ones, and downloads results.
-//!
-//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//! Makes seeded random matrices for the tests of rocSPARSE, uploads them in each sparse format or as padded dense ones,
+//! and downloads results.
 //!
 //! Other modules add their checks to [`Rig`] as further methods, so that the property tests can reuse them.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use std::sync::Arc;
 

@@ -1,21 +1,8 @@
-//! Triangular solves and incomplete factorisations, by their residuals on the host.
+//! Tests rocSPARSE's triangular solves and incomplete factorisations by their residuals on the host.
 //!
-//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
-//!
-//! A solution must satisfy its system. The factors of ILU(0) and IC(0) keep the matrix's structure, so their product
-//! must match the matrix only where that has entries.
-//!
-//! ILU(0) and IC(0) are LU and Cholesky factorisations that drop every element outside that structure. A `Rig` holds a
-//! rocSPARSE handle and a seeded generator. Its `random(rows, cols, density)` makes a `Host` matrix, which stores each
-//! element with that probability. `csr`, `csc`, `coo`, `bsr` and `dense` upload one, and `arrays` downloads a sparse
-//! matrix's outer indices, inner indices and values. On the host, `times` multiplies, and `onto(1.0, 0.0, other)` keeps
-//! only the elements that `other` stores. Sizes and densities with no comment are arbitrary.
-//!
-//! `assert_near::<T>` wants each element within `tolerance·(1 + |expected|)`, with 1e-4 in single precision and 1e-12
-//! in double. The two tolerances are margins, not derived, of about 800 and 4500 machine epsilons. An element that is
-//! not stored counts as zero, and a NaN fails.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
+//! A solution must satisfy its system. ILU(0) and IC(0) are LU and Cholesky factorisations that drop every element
+//! outside the matrix's structure, so the product of their factors must match the matrix only where that has entries.
+//! Sizes and densities with no comment are arbitrary.
 
 use redroc::hip::HipSlice;
 use redroc::sparse::{Csr, Diagonal, Fill};
@@ -39,7 +26,7 @@ fn triangle(a: &Host, fill: Fill, diagonal: Diagonal) -> Host {
 }
 
 impl Rig {
-    /// A square matrix whose diagonal outweighs the rest.
+    /// A square matrix whose diagonal outweighs the rest. Each other element is stored with the probability `density`.
     pub fn dominant<T: Number>(&mut self, n: usize, density: f64) -> Host {
         // Random parts are at most 3. So the diagonal's real parts are at least 5, and the other elements' at most 3/8.
         let a = self.random::<T>(n, n, density).scaled(0.125);
@@ -72,6 +59,8 @@ impl Rig {
         let b = self.random::<T>(a.rows, 1, 1.0);
         let mut x = self.upload_vector(&b.scaled(f64::NAN));
         solve(&self.upload_vector(&b), &mut x).unwrap();
+        // `assert_near` wants each element within `T::TOLERANCE`·(1 + |expected|). One that is not stored counts as
+        // zero, and a NaN fails.
         a.times(&self.download_vector(&x)).assert_near::<T>(&b.scaled(alpha));
     }
 
@@ -103,6 +92,7 @@ impl Rig {
             let lower = triangle(&factors, Fill::Lower, Diagonal::Unit);
             let upper = triangle(&factors, Fill::Upper, Diagonal::NonUnit);
             let product = lower.times(&upper);
+            // `onto(1.0, 0.0, other)` keeps only the elements that `other` stores.
             product.onto(1.0, 0.0, &host).assert_near::<T>(&host);
             self.check_solve(&product, T::real(1.0), |b, x| ilu0.solve(b, x));
         }

@@ -1,34 +1,12 @@
-//! Every routine on every kind of awkward [`Data`], against [`Exact`] arithmetic on the host, which bounds each error.
-//!
-//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//! Runs every rocSPARSE routine on every kind of awkward [`Data`], such as an extreme scale or a NaN in one operand.
+//! The reference is [`Exact`] matrices: `f64` values on the host that carry a bound on rounding error through each
+//! operation.
 //!
 //! A NaN or an infinity in an operand must reach the results that depend on it through stored entries, and no others.
 //!
-//! Each [`Routine`] takes its operands from a [`Case`], and gives its sparse ones the structure of [`is_stored`].
-//!
-//! `Operands` makes the α, β and matrices of α·first·second + β·output for one kind of `Data`, such as an extreme scale
-//! or a NaN in one operand. They are `Exact` matrices: `f64` values on the host that carry a bound on rounding error
-//! through each operation. `Format::scales` gives five powers of two: 0 and 4 are near the ends of the type's range, 1
-//! and 3 have squares that underflow and overflow, and 2 is one. The `Rig` holds the rocSPARSE handle, and uploads
-//! `Host` matrices, which know which elements they store. `since_rocm_6` unwraps a result, or on ROCm 5 asserts that
-//! the call was refused and gives `None`. `Findings` records each case that panics, and fails the test when it is
-//! dropped.
-//!
-//! `ORDERS` has sizes on both sides of 32, 64 and 128. The quick tests use 9 and 33, which are below and just above a
-//! wave of 32 threads.
-//!
-//! `assert_admits` bounds each element's error in *roundings*, where one rounding of a value is its magnitude times the
-//! type's machine epsilon. An `Exact` expression counts the n operations that round on the way to an element, and a sum
-//! is wrong by at most about n roundings of the sum of its terms' magnitudes. The error allowed is 2·(n + 2) such
-//! roundings, where both 2s are margins, and one more for the conversion to the element type. Where the expected value
-//! is not finite, the result must not be either, and a real infinity must keep its sign. A value too large for the type
-//! may overflow. In the expression, a zero factor cancels even a NaN, which stands for an element that is not read.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
-//!
-//! `spmv`, `spmm` and `spgemm` multiply a sparse matrix by a vector, a dense matrix and a sparse one. On an `Exact`
-//! matrix, `band(below, above)` keeps that many diagonals on each side, so `band(n, 0)` is the lower triangle.
-//! `dominant` shrinks the elements off the diagonal, and `solve` substitutes with a triangular matrix.
+//! Each [`Routine`] takes its operands from a [`Case`], and gives its sparse ones the structure of [`is_stored`]. The
+//! quick tests use orders 9 and 33, which are below and just above a wave of 32 threads, and the slow ones `ORDERS`,
+//! which are on both sides of 32, 64 and 128.
 
 use num_complex::{Complex32, Complex64 as Z};
 use rand::Rng;
@@ -53,6 +31,7 @@ const COLUMNS: usize = 5;
 /// One run of a routine: the kind of data, and the size of the matrices.
 struct Case<'a> {
     rig: &'a mut Rig,
+    /// Makes the α, β and matrices of α·first·second + β·output for this kind of data.
     operands: Operands,
     /// The order of the square sparse matrices.
     n: usize,
@@ -96,7 +75,11 @@ fn cells(rows: usize, cols: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..rows * cols).map(move |at| (at / cols, at % cols))
 }
 
-/// Checks the elements that `got` stores.
+/// Checks the elements that `got` stores. `expected` has counted the n operations that round on the way to each, and
+/// allows an error of about 2·n·ε times the sum of its terms' magnitudes, where ε is the type's machine epsilon. Where
+/// the expected value is not finite, the result must not be either, and a real infinity must keep its sign. A value too
+/// large for the type may overflow. In `expected`, a zero factor cancels even a NaN, which stands for an element that
+/// is not read.
 #[track_caller]
 fn check<T: Number>(got: &Host, expected: &Exact) {
     let elements = cells(got.rows, got.cols).filter_map(|(i, j)| Some((i, j, T::narrow(got.get(i, j)?))));
@@ -120,8 +103,8 @@ impl Case<'_> {
         self.rig.upload_vector(&dense_host(column))
     }
 
-    /// Checks `spmv` and `spmm` with a `matrix` whose elements are those of `a`. ROCm 5 has no `spmm` for a blocked
-    /// one.
+    /// Checks `spmv` and `spmm`, the products with a vector and with a dense matrix, for a `matrix` whose elements are
+    /// those of `a`. ROCm 5 has no `spmm` for a blocked one, and must refuse it.
     fn products<F: Format, T: Number>(&mut self, matrix: Operand<F, T, i32>, a: &Exact, is_blocked: bool) {
         let alpha: T = self.operands.alpha();
         let beta: T = self.operands.beta();
@@ -263,10 +246,12 @@ fn unless_refused<R>(result: Result<R>, data: Data, for_zeros: ErrorKind) -> Opt
 /// Checks the three solves with a random triangle, whose diagonal is sometimes implied.
 fn triangular<T: Number>(case: &mut Case) {
     let alpha: T = case.operands.alpha();
+    // `dominant` shrinks the elements off the diagonal.
     let whole = sparsified(&case.operands.first::<T>(case.n, case.n)).dominant();
     let fill = if case.rig.rng.random() { Fill::Lower } else { Fill::Upper };
-    // Implied ones suit only a matrix whose other elements are of about 1.
+    // Implied ones suit only a matrix whose other elements are of about 1. The scale with index 2 is one.
     let is_unit = matches!(case.operands.data, Data::Scaled(2) | Data::NotFinite(..)) && case.rig.rng.random();
+    // `band(below, above)` keeps that many diagonals on each side.
     let triangle = if fill == Fill::Lower { whole.band(case.n, 0) } else { whole.band(0, case.n) };
     let a = triangle.map(|i, j, value| if is_unit && i == j { Z::ONE } else { value });
 
@@ -371,6 +356,7 @@ fn sweep<T: Number>(routines: &[Routine], kinds: &[Data], orders: &[usize]) {
         for (data_index, &data) in kinds.iter().enumerate() {
             let n = orders[(routine_index + data_index) % orders.len()];
             let mut case = Case { rig: &mut rig, operands: Operands::new(data, format_of::<T>()), n };
+            // A case that panics is recorded, and fails the test when `findings` is dropped.
             findings.case(format!("{name} {} {data:?} {n}", std::any::type_name::<T>()), || routine(&mut case));
         }
     }

@@ -1,6 +1,5 @@
-//! The emulator's clocks, and the random delay that it can put before each piece of work.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! The clocks that the emulator gives to HIP and to kernels, and the random delay that it can put before each piece of
+//! work.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;

@@ -1,11 +1,10 @@
-//! The copy engine, which moves memory without a kernel.
+//! Emulates a GPU's copy engine, which moves memory without a kernel.
 //!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
-//!
-//! HIP uses it for larger copies, and a kernel of its own for smaller ones. Each HSA call becomes a [`Transfer`], whose
-//! bounds are checked at once, so that a bad copy fails in the caller's thread. An asynchronous transfer then waits on
-//! the engine's thread until its dependencies reach zero. Those are HSA *signals*: counters that earlier work
-//! decrements when it ends. It then runs, and decrements its own completion signal.
+//! HIP uses it for larger copies, and a kernel of its own for smaller ones. Each of HIP's calls to HSA, the runtime
+//! beneath it, becomes a [`Transfer`], whose bounds are checked at once, so that a bad copy fails in the caller's
+//! thread. An asynchronous transfer then waits on the engine's thread until its dependencies reach zero. Those are HSA
+//! *signals*: counters that earlier work decrements when it ends. It then runs, and decrements its own completion
+//! signal.
 
 use std::sync::Arc;
 

@@ -1,6 +1,4 @@
-//! Turns C++ symbols, of kernels and of host functions, into the names that reports show.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Turns C++ symbols, of kernels and of host functions, into the names that the emulator's reports show.
 
 /// The name that a C++ symbol has in the source. Any other symbol is returned as it is.
 pub fn demangle(symbol: &str) -> String {

@@ -1,6 +1,4 @@
-//! Puts what a kernel did wrong into words, both for faults that stop it and for what `--check` finds.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Puts what an emulated kernel did wrong into words, both for faults that stop it and for what `--check` finds.
 //!
 //! The interpreter knows only addresses. This adds what they mean: which allocation a data address is in or near,
 //! and which source line an instruction came from.

@@ -1,6 +1,5 @@
-//! The conventions of HSA's C interface, which every exported function uses.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! The conventions of every function that the emulator exports. They are those of the C interface of HSA, the runtime
+//! library beneath HIP that it replaces.
 //!
 //! An HSA function returns a [`Status`], and passes its results through pointers. `status_functions!` lets
 //! its body return a [`Result`] instead, so that `?` works.

@@ -1,10 +1,8 @@
 //! Finds out, from a call stack, which HIP function the program is in and who called it.
 //!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
-//!
-//! HSA's calls do not say on whose behalf HIP makes them. The search for leaks needs to know whether an allocation came
-//! from `hipMalloc`, and the exit handler needs to know which function returned a fault's error. A stack looks like
-//! this:
+//! HIP's calls into the emulator do not say on whose behalf it makes them. The search for leaks needs to know whether
+//! an allocation came from `hipMalloc`, and the exit handler needs to know which function returned a fault's error. A
+//! stack looks like this:
 //!
 //! ```text
 //! the emulator <- HIP's internals <- hipMalloc <- the program's function <- … <- main

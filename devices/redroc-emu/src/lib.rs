@@ -27,10 +27,10 @@
 //! | `agent`, `hip_call` | The emulated devices, and the HIP function that a call stack is in. |
 //! | `ffi`, `clock`, `settings`, `modules`, `demangle`, `unsupported` | The C interface, and small utilities. |
 //!
-//! The exception is `exit`, which `queue` and `signal` call back for three reasons. The emulator's exit handler must run
-//! before HIP's, so it must be registered after them, and HIP's first queue or signal callback is the cue for that. A
-//! queue whose kernel faults has `exit` watch whether HIP ever returns that error to the program. And both behave
-//! otherwise once the exit has begun.
+//! The exception is `exit`, which `queue` and `signal` call back for three reasons. The emulator's exit handler must
+//! run before HIP's, so it must be registered after them, and HIP's first queue or signal callback is the cue for that.
+//! A queue whose kernel faults has `exit` watch whether HIP ever returns that error to the program. And both behave
+//! differently once the exit has begun.
 
 #[macro_use]
 mod ffi;

@@ -1,8 +1,7 @@
 //! Lists the program and the shared libraries that this process has loaded, as the dynamic linker knows them.
 //!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
-//!
-//! The search for leaks starts from their statics and thread-locals, and `hip_call` finds HIP's code among them.
+//! The emulator's search for leaked GPU memory starts from their statics and thread-locals, and `hip_call` finds HIP's
+//! code among them.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;

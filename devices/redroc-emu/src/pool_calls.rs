@@ -1,6 +1,5 @@
-//! The two HSA calls by which HIP allocates and frees memory, for `hipMalloc`, `hipHostMalloc`, `hipFree` and others.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! The two calls by which HIP allocates and frees the emulator's memory, for `hipMalloc`, `hipHostMalloc`, `hipFree`
+//! and others. They belong to HSA, the runtime interface beneath HIP.
 //!
 //! Memory comes from a *pool*: one kind of memory on one device. [`memory`] maps the pages and keeps the table of
 //! allocations. These calls are not in that module because the free also uses `signal`, which itself depends on

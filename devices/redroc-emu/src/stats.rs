@@ -1,6 +1,4 @@
-//! Adds up what each kernel has cost, for `--stats`.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Adds up what each kernel has cost on the emulator, for `cargo redroc --stats`.
 //!
 //! Queues call [`record_launch`] after each kernel, and the emulator's exit handler calls [`write_reports`].
 //! `docs/emulator.md` describes the columns.

@@ -1,6 +1,5 @@
-//! Start-up, and the HSA calls that concern the system as a whole and no one agent (HSA's word for a device).
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Starts the emulator, and answers the calls of HSA (the runtime interface beneath HIP) that concern the system as a
+//! whole and no one device.
 //!
 //! HIP calls `hsa_init` first, which is where wrong settings are reported.
 

@@ -1,7 +1,5 @@
-//! The HSA functions that HIP links against and the emulator lacks: texture images, sharing between
-//! processes or with graphics, storage access, and paged virtual memory.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Stubs for the functions that HIP imports from its runtime library, HSA, and that the emulator lacks: texture images,
+//! sharing between processes or with graphics, storage access, and paged virtual memory.
 //!
 //! HIP would not load without their symbols, so each exists and returns "not supported".
 

@@ -1,12 +1,8 @@
-//! Machine code, translated a block at a time on first use.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Holds GPU machine code for the interpreter, and translates it a block at a time on first use.
 //!
 //! `run` asks [`Code`] for the [`Block`] at a wave's program counter. The first request decodes the instructions from
 //! there on and lowers them to ops, and all later requests, from any thread, get the same block. A jump into the
 //! middle of a block starts another block, which overlaps the first.
-//!
-//! An *op* is an instruction, or one step of it, bound to the *handler* function that runs it for a whole wave.
 
 use std::sync::OnceLock;
 
@@ -21,6 +17,7 @@ const PAGE_WORDS: usize = 512;
 
 /// Instructions that run in a row. Only the last may branch or stop the wave.
 pub(crate) struct Block {
+    /// An *op* is an instruction, or one step of it, bound to the function that runs it for a whole wave.
     pub ops: Vec<Op>,
     /// The address after the last instruction.
     pub end: u64,

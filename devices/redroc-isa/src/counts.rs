@@ -1,6 +1,4 @@
-//! Statistics of a run. `run` counts the instructions, and each memory access counts its own bytes.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Statistics of an interpreted kernel. `run` counts the instructions, and each memory access counts its own bytes.
 
 /// What workgroups have done.
 #[derive(Clone, Copy, Debug, Default)]

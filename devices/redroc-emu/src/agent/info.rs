@@ -1,13 +1,8 @@
-//! Answers HIP's questions about an agent (the CPU or a GPU) and about a GPU's instruction set.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Answers HIP's questions about an emulated GPU, its instruction set, and the CPU. HSA, the runtime beneath HIP that
+//! the emulator replaces, calls each such device an *agent*.
 //!
 //! HIP builds its device properties from these attributes. Each value has the type that HSA's headers give the
 //! attribute. Clock rates, cache sizes and the like are only plausible: nothing in the emulator depends on them.
-//!
-//! The constants have the names of HSA's headers. In them, CU is a compute unit, SE a shader engine, SDMA a copy
-//! engine, UCODE firmware, BDFID the PCI bus, device and function, HDP the host data path, SVM shared virtual memory,
-//! and AQL the format of a queue's packets. `value.set` writes the answer through the caller's pointer.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -15,7 +10,7 @@ use super::{Agent, GPU_MEMORY_BYTES, Gpu, MAX_QUEUE_PACKETS, MAX_WORKGROUP_THREA
 use crate::clock::{self, GPU_CLOCK_HZ, SYSTEM_CLOCK_HZ};
 use crate::ffi::{AttributeOut, Result, Status};
 
-// `hsa_agent_info_t`.
+// `hsa_agent_info_t`, with the names of HSA's headers.
 const NAME: u32 = 0;
 const VENDOR_NAME: u32 = 1;
 const FEATURE: u32 = 2;
@@ -40,7 +35,9 @@ const VERSION_MAJOR: u32 = 21;
 const VERSION_MINOR: u32 = 22;
 const FAST_F16_OPERATION: u32 = 24;
 
-// `hsa_amd_agent_info_t`.
+// `hsa_amd_agent_info_t`. In these names, CU is a compute unit, SE a shader engine, SDMA a copy engine, UCODE firmware,
+// BDFID the PCI bus, device and function, HDP the host data path, SVM shared virtual memory, and AQL the format of a
+// queue's packets.
 const CHIP_ID: u32 = 0xa000;
 const CACHELINE_SIZE: u32 = 0xa001;
 const COMPUTE_UNIT_COUNT: u32 = 0xa002;
@@ -86,6 +83,7 @@ const ISA_NAME: u32 = 1;
 const NAME_BYTES: usize = 64;
 const UUID_BYTES: usize = 21;
 
+/// Writes one of the CPU's attributes through the caller's pointer, `value`.
 fn cpu_info(attribute: u32, value: AttributeOut) -> Result {
     match attribute {
         NAME | PRODUCT_NAME => value.set_text::<NAME_BYTES>("Host processor"),

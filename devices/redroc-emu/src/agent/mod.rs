@@ -1,6 +1,5 @@
-//! The devices, which HSA calls *agents*: the CPU, and the GPUs that `REDROC_EMU_GPUS` lists.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Lists the devices that the emulator shows to HIP: the CPU, and the GPUs that `REDROC_EMU_GPUS` names. HSA, the
+//! runtime interface beneath HIP, calls them *agents*.
 //!
 //! [`model`] has the kinds of GPU, and [`info`] answers HIP's questions about an agent. The limits here are
 //! the same for every model.

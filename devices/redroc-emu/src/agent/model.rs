@@ -1,6 +1,4 @@
-//! The kinds of GPU that can be emulated.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Describes each kind of AMD GPU that can be emulated, and which code objects it runs.
 //!
 //! `conformance` includes this file, to know which code objects to scan. `cargo-redroc` is published apart from
 //! this crate, so its `device.rs` repeats the processors' names.

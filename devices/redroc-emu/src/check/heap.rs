@@ -1,7 +1,5 @@
-//! Finds the block of glibc's `malloc` that an address points into, so that the search for leaked GPU memory can look
-//! for further pointers in that block.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Finds the block of glibc's `malloc` that an address points into, so that the emulator's search for leaked GPU memory
+//! can look for further pointers in that block.
 //!
 //! A *block* is what `malloc` gives the program. It lies in a *chunk*, which starts with two words, of which the
 //! second holds the chunk's size and three flags. Chunks lie end to end in a heap, so a walk from the first finds

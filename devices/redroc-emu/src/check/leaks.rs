@@ -1,9 +1,8 @@
-//! Reports leaks at exit: memory that the program asked HIP for, never gave back, and can no longer reach.
+//! Reports leaks when a program exits on the emulator: memory that it asked HIP for, never gave back, and can no longer
+//! reach.
 //!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
-//!
-//! Under the checker (`cargo redroc --check`), each allocation from one of HSA's memory pools remembers the call stack
-//! that made it. At exit, those that are left pass through three filters:
+//! HIP takes its memory from the emulator's pools. Under the checker (`cargo redroc --check`), each such allocation
+//! remembers the call stack that made it. At exit, those that are left pass through three filters:
 //!
 //! 1. HIP's own memory comes from the same pools. Only allocations made inside `hipMalloc` and its kin are kept.
 //! 2. [`reachable`] drops the allocations that a static or a thread-local still leads to.

@@ -1,6 +1,4 @@
-//! Wraps the C library's `malloc`, to zero each new block while the checker (`cargo redroc --check`) is on.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Wraps the C library's `malloc`, to zero each new block while the emulator's checker (`cargo redroc --check`) is on.
 //!
 //! At exit, the checker follows pointers through the heap, and reports as leaked the GPU memory that none leads to. A
 //! recycled block still holds the pointers of its earlier owners, which would make nearly everything seem reachable.

@@ -1,7 +1,5 @@
 //! The emulator's global allocator, which marks each of the emulator's own blocks of `malloc`.
 //!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
-//!
 //! At exit, the search for leaks follows pointers through the heap, and reports the GPU memory that none leads to. The
 //! emulator's tables hold the address of every GPU allocation. If the search followed a pointer into them, nothing
 //! would ever count as leaked. So it passes over each block that starts with the mark:

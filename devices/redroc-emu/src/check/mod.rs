@@ -1,6 +1,4 @@
-//! The checker (`cargo redroc --check`), which reports mistakes that a real GPU lets pass.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! The emulator's checker (`cargo redroc --check`), which reports mistakes that a real GPU lets pass.
 //!
 //! Each mistake is a *finding*. Findings come from three places: the interpreter ([`report_kernel_finding`]), the copy
 //! engine ([`report_uninitialised_download`]), and the search for [`leaks`] at exit. This file drops those that a

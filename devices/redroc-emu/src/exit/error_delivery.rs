@@ -1,13 +1,10 @@
-//! Finds out whether the program gets a kernel's fault as an error from HIP.
+//! Finds out whether the program gets an emulated kernel's fault as an error from HIP. If it never does, the emulator's
+//! exit handler turns a successful exit status into a failure.
 //!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
-//!
-//! If it never does, the emulator's exit handler turns the program's successful exit status into a failure.
-//!
-//! Once HIP 7 knows of a fault, each of its functions returns the error at once, with no call into HSA. It does
-//! record the error in a thread-local, though, through `__tls_get_addr`. So after a fault, and only then, HIP's
-//! import of that function is pointed at [`tls_get_addr_hook`], where the stack shows which function is failing,
-//! and for whom.
+//! Once HIP 7 knows of a fault, each of its functions returns the error at once, with no call into the emulator. It
+//! does record the error in a thread-local, though, through `__tls_get_addr`. So after a fault, and only then, HIP's
+//! import of that function is pointed at [`tls_get_addr_hook`], where the stack shows which function is failing, and
+//! for whom.
 //!
 //! An error does not count where programs throw it away as a rule: from a call that releases something, from
 //! the launch behind `<<<…>>>`, in a destructor, or during the exit.

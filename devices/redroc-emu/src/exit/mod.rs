@@ -1,7 +1,5 @@
 //! What the emulator does when the program ends. The steps come in this order:
 //!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
-//!
 //! 1. Before any exit handler runs, the exit is noted. An error that HIP returns after that no longer counts as
 //!    having reached the program.
 //! 2. Before HIP's own handlers, [`before_hip_cleanup`] lets the queued work run. If a kernel has faulted, it asks

@@ -1,6 +1,4 @@
-//! Reads a code object, which is an ELF shared library of GPU code, and lays it out in memory.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Reads a code object, which is an ELF shared library of GPU code, and lays it out in the emulated GPU's memory.
 //!
 //! [`Image::load`](super::Image::load) allocates [`CodeObject::loaded_size`] bytes. [`CodeObject::place`] then copies
 //! the loadable segments there and applies the relocations, as a dynamic linker would. The result is called the

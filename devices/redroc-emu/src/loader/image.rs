@@ -1,6 +1,4 @@
-//! Images: code objects that have been loaded into device memory.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Keeps the *images*: code objects (ELF files of GPU code) that have been loaded into the emulated GPU's memory.
 //!
 //! An [`Image`] owns the allocation that holds its segments, beside what the emulator needs to run and to name its
 //! kernels. All loaded images are in one table, in which [`image_at`] finds the image that a launch's address is in.

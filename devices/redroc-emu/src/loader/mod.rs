@@ -1,6 +1,5 @@
-//! HSA's code loader, under `hipModuleLoad` and under the kernels that are compiled into a program.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Emulates the code loader of HSA, the runtime beneath HIP. It serves `hipModuleLoad`, and the kernels that are
+//! compiled into a program.
 //!
 //! HIP wraps a code object's bytes in a [`Reader`], loads it into an [`Executable`], and then asks for the symbols of
 //! its kernels and variables. A loaded code object is an [`Image`]. A launch names its kernel only by an address, so

@@ -1,6 +1,5 @@
-//! Finds the source line of an instruction in a code object's DWARF debug information, for reports of faults.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Finds the source line of a GPU instruction in a code object's DWARF debug information, for the emulator's reports of
+//! faults.
 
 use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
 use object::read::elf::ElfFile64;

@@ -1,6 +1,4 @@
 //! A range of address space from `mmap`, on which all of the emulator's GPU memory is built.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
 
 use std::os::fd::{AsRawFd, BorrowedFd};
 

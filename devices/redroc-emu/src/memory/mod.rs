@@ -1,6 +1,4 @@
-//! The table of every range of addresses that a kernel may touch, to the byte.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! The table of every range of addresses that an emulated kernel may touch, to the byte.
 //!
 //! Device memory is host memory at the same addresses, so only this table keeps a kernel away from the rest of the
 //! process: the interpreter asks [`find`] before it uses an address. Each entry is an [`Allocation`], which stays
@@ -57,7 +55,8 @@ pub enum Origin {
         /// Counts the bytes against the GPU's memory limit, until the allocation is dropped.
         _charge: Charge,
     },
-    /// It is the program's own memory, which HIP has pinned.
+    /// It is the program's own memory, which HIP has pinned. HSA, the runtime interface beneath HIP, calls that
+    /// locking.
     Locked,
     /// It is part of a reserved range, into which HIP has mapped this memory.
     Mapped(Arc<virtual_memory::PhysicalMemory>),

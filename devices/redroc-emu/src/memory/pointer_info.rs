@@ -1,6 +1,5 @@
-//! `hsa_amd_pointer_info`, by which HIP asks which allocation holds an address, and of what kind it is.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Implements `hsa_amd_pointer_info`, by which HIP asks the emulator which allocation holds an address, and of what
+//! kind it is.
 
 use super::{Origin, pool};
 use crate::ffi::Status;

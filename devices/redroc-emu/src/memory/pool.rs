@@ -1,6 +1,5 @@
-//! HSA's memory pools: the kinds of memory that each agent offers, and how much of each.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! The memory pools that HIP allocates from: the kinds of memory that each emulated device (an *agent*) offers, and how
+//! much of each.
 //!
 //! | Agent | Pools |
 //! | --- | --- |

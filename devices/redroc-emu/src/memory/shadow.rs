@@ -1,6 +1,5 @@
-//! Shadow memory, which records which bits of an allocation have been written.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Shadow memory, which records which bits of a GPU allocation have been written, so that the emulator's checker can
+//! report uses of uninitialised data.
 //!
 //! A shadow is as long as its allocation, and a bit in it is set if the same bit of the allocation is initialised.
 //! The interpreter keeps shadows current as kernels store, and [`copy_shadow`] does so for the copy engine. Memory

@@ -1,6 +1,4 @@
-//! HSA's virtual memory calls, on which HIP builds its stream-ordered memory pools.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Emulates the virtual memory calls of HSA, the runtime on which HIP builds its stream-ordered memory pools.
 //!
 //! They keep addresses and memory apart. HIP *reserves* a range of addresses, creates a *handle* to memory that has
 //! no address, and *maps* that memory into the range. Here a reservation is an anonymous [`Mapping`], a handle's

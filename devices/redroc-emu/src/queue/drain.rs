@@ -1,6 +1,5 @@
-//! Lets the work that is queued when the program exits run to its end, so that its faults are seen.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Lets the work that is queued on the emulated GPUs when the program exits run to its end, so that its faults are
+//! seen.
 //!
 //! The wait has no fixed limit, since a long kernel is not wrong. It ends when all queues have finished the *packets*
 //! (launches and barriers) that they held at exit, or when none of them has made progress for [`STALL_LIMIT`].

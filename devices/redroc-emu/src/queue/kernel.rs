@@ -1,6 +1,4 @@
-//! Runs one kernel on all cores, and reports its fault if it has one.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Emulates one kernel launch on all of the host's cores, and reports the kernel's fault if it has one.
 //!
 //! This is where the emulator meets the interpreter, `redroc-isa`. A queue's thread calls [`run`], which turns the
 //! launch into a [`Dispatch`] and gives each core a [`Runner`]. The runners take workgroups from one counter until

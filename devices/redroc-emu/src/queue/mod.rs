@@ -1,6 +1,5 @@
-//! Queues: rings of 64-byte packets, through which HIP submits kernels and barriers.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Emulates the queues of HSA, the runtime beneath HIP: rings of 64-byte packets, through which HIP submits kernels and
+//! barriers.
 //!
 //! HIP writes to a queue's memory directly. It claims a slot by advancing the write index, fills in the packet, stores
 //! the packet's header last, and then stores to the *doorbell* signal. Each queue has a thread that takes the packets

@@ -1,6 +1,5 @@
-//! Decodes and validates the 64-byte packets that queues hold, in HSA's Architected Queuing Language (AQL).
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Decodes and validates the 64-byte packets that HIP writes to an emulated GPU's queues. Their format is the
+//! Architected Queuing Language (AQL) of HSA, the runtime beneath HIP.
 //!
 //! Every packet starts with a 16-bit header, whose low byte is its type, and ends with its completion *signal*: a
 //! counter that the host can wait on, which is decremented when the packet is done. The bytes between depend on the

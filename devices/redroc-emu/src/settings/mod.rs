@@ -1,7 +1,5 @@
 //! The emulator's settings, read once from the `REDROC_EMU_*` variables.
 //!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
-//!
 //! `cargo redroc` passes its options on in these variables. The list of GPUs, `REDROC_EMU_GPUS`, is read by
 //! [`agent`](crate::agent).
 

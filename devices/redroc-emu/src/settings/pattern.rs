@@ -1,7 +1,5 @@
 //! Matches the patterns of suppressions, the rules that silence findings of `cargo redroc --check`. `conformance`
 //! includes this file to match its exclusions.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
 
 /// Whether a pattern, in which `*` stands for any text, occurs anywhere in the text.
 pub fn occurs(pattern: &str, text: &str) -> bool {

@@ -1,7 +1,5 @@
-//! Rules that keep the checker (`cargo redroc --check`) from reporting a mistake that it finds. There are built-in
-//! rules for AMD's own code, and the user's.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Rules that keep the emulator's checker (`cargo redroc --check`) from reporting a mistake that it finds. There are
+//! built-in rules for AMD's own code, and the user's.
 //!
 //! A file has one rule on each line: the kind of finding, and a pattern in which `*` stands for any text.
 //!

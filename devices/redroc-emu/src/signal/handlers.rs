@@ -1,7 +1,6 @@
 //! Signal handlers: functions of HIP's that the emulator calls, on one thread, when a signal meets a condition. A
-//! *signal* here is HSA's counter that announces finished GPU work, and has nothing to do with POSIX signals.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! *signal* is a counter by which HSA, the runtime beneath HIP, announces finished GPU work, and has nothing to do with
+//! POSIX signals.
 //!
 //! The handlers need care when the process exits. HIP then frees its devices as soon as it sees their work done,
 //! without waiting for its own handlers of the same signals. A handler that runs late then uses freed objects and can
@@ -47,8 +46,8 @@ fn add_handler(condition: Condition, handler: Handler, data: UserData) -> Result
     FIRST_HANDLER.call_once(exit::run_before_hip_cleanup);
 
     HANDLERS.add(vec![condition], move || {
-        // After a fault, HIP's clean-up destroys its devices without waiting for their work. On hardware that work never
-        // ends, so its handlers never run. Here it does end, and a handler would use a device that is gone.
+        // After a fault, HIP's clean-up destroys its devices without waiting for their work. On hardware that work
+        // never ends, so its handlers never run. Here it does end, and a handler would use a device that is gone.
         if exit::has_begun_after_fault() {
             return;
         }

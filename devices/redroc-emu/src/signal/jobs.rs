@@ -1,7 +1,5 @@
-//! A thread that runs jobs as their conditions come to hold. A condition tests the value of an HSA *signal*, a counter
-//! that is decremented when GPU work ends.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! A thread that runs the emulator's jobs as their conditions come to hold. A condition tests the value of a *signal*,
+//! a counter that is decremented when GPU work ends.
 //!
 //! There are two such threads: the copy engine's, and the one that runs the callbacks that HIP has registered on
 //! signals. Jobs run one at a time. Of those that are ready the oldest goes first, and a job that must wait does not

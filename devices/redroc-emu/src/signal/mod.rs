@@ -1,6 +1,5 @@
-//! HSA's signals (no kin of POSIX's): 64-bit values that host threads, queues and kernels change, and wait on.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Emulates the signals of HSA, the runtime beneath HIP. They are no kin of POSIX's, but 64-bit values that host
+//! threads, queues and kernels change, and wait on.
 //!
 //! Signals order all work. HIP gives each kernel or copy a *completion signal*, which is decremented when the work
 //! ends, and stores to a queue's *doorbell* signal when it has added packets.

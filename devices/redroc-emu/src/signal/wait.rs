@@ -1,6 +1,5 @@
-//! Conditions on HSA's signals (64-bit values that announce new or finished GPU work), and sleeping until they hold.
-//!
-//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//! Conditions on the emulator's HSA signals (64-bit values that announce new or finished GPU work), and sleeping until
+//! they hold.
 //!
 //! A thread that waits adds itself to one list, once for each of its signals, and parks. Whoever changes a signal
 //! through HSA unparks that signal's waiters. Kernels and HIP may also store to a signal's value directly, which

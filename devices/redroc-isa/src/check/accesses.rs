@@ -1,10 +1,9 @@
-//! Loads, stores and atomics under the checker. With the checker on, they stand in for those of [`Memory`].
+//! Makes an emulated wave's loads, stores and atomics in place of [`Memory`] while the *checker* is on: the optional
+//! mode that reports races, overruns and uses of uninitialised data.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! Each has two passes. A wave's access is made, checked and logged. Then, if the wave has a [twin](crate::twin), the
-//! twin's access is answered from the log, and changes only the *shadow*, whose bits are set where memory's bits are
-//! initialised.
+//! Each has two passes. A wave's access is made, checked and logged. The wave may have a [twin](crate::twin): a copy
+//! that sees every uninitialised bit inverted, so that the two differ where such bits matter. The twin's access is then
+//! answered from the log, and changes only the *shadow*, whose bits are set where memory's bits are initialised.
 //!
 //! | | The wave | Its twin |
 //! | --- | --- | --- |
@@ -12,15 +11,8 @@
 //! | Store | Writes the value, and marks it initialised. | Marks the bits in which it differs as uninitialised. |
 //! | Atomic | Updates the value. | Does as for a load of the old value and a store of the new one. |
 //!
-//! A lane's value, and a mask of its bits, are held in a `u128`.
-//!
-//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data. A wave's *twin* is a
-//! copy that sees every uninitialised bit inverted, so the two differ where such bits matter.
-//!
-//! `LaneAddresses` has the addresses and the mask of active lanes for 32 lanes of a wave. `LaneData` has up to four
-//! words for each lane, indexed by word and then by lane. `for_each_lane(lanes, bytes, is_write, visit)` gives `visit`
-//! each active lane's `Location`, or fails with a fault. A location's `existing_bytes` may be fewer than were asked
-//! for; the rest read as zero and ignore writes. Addresses below `SHARED_APERTURE` are in global memory.
+//! An access covers 32 lanes, whose addresses and active mask are a `LaneAddresses`. A lane's value, and a mask of its
+//! bits, are held in a `u128`.
 
 use super::Checker;
 use super::races::AccessKind;
@@ -38,6 +30,7 @@ fn low_bytes_mask(bytes: usize) -> u128 {
     u128::MAX.checked_shr(128 - 8 * bytes as u32).unwrap_or(0)
 }
 
+/// One lane's value. `data` has up to four words for each lane, indexed by word and then by lane.
 #[inline(always)]
 fn lane_value(data: &LaneData, lane: usize) -> u128 {
     u128::from_le_bytes(lane_bytes(data, lane))
@@ -48,7 +41,8 @@ fn value_at<const BYTES: usize>(location: Location) -> u128 {
     u128::from_le_bytes(location.read::<BYTES>())
 }
 
-/// A mask of the bits at a location that nothing has initialised. Memory without a shadow has none.
+/// A mask of the bits at a location that nothing has initialised. Memory without a shadow has none. A location's
+/// `existing_bytes` may be fewer than `BYTES`; the rest read as zero and ignore writes.
 #[inline(always)]
 fn uninitialised_bits<const BYTES: usize>(location: Location) -> u128 {
     match location.shadow() {
@@ -80,6 +74,7 @@ impl Checker {
         // Each lane's uninitialised bits. It is filled with zeros only once some lane has any.
         let mut uninitialised: Option<LaneData> = None;
         let mut previous_address = u64::MAX;
+        // Visits each active lane's location, or fails with a fault. The boolean says whether the access writes.
         memory.for_each_lane(
             lanes,
             BYTES,
@@ -139,7 +134,8 @@ impl Checker {
             true,
             #[inline(always)]
             |lane, location| {
-                // Races are not looked for in global memory, so its old value need not be read.
+                // Global memory is below `SHARED_APERTURE`. Races are not looked for there, so its old value need not
+                // be read.
                 let is_global = lanes.addresses[lane] < SHARED_APERTURE;
                 // Storing the value that is there already cannot race, as no order of the accesses could change the
                 // result.

@@ -1,23 +1,19 @@
-//! The checker: finds what is wrong with a kernel that nevertheless runs.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! The interpreter's checker, which finds what is wrong with a GPU kernel that nevertheless runs: races, overruns and
+//! uses of uninitialised data.
 //!
 //! With the checker on, every memory access goes through a [`Checker`], which makes it in
 //! [`Memory`](crate::memory::Memory) and records [`Finding`]s. `accesses` holds those loads, stores and atomics, and
 //! `races` remembers which waves have used each byte of shared memory.
 //!
-//! Uninitialised data is followed by a [twin](crate::twin): a copy of the wave that runs each op after the wave does,
-//! but sees every uninitialised bit inverted. Wherever the two differ, a value depends on uninitialised data. Memory
-//! must be accessed only once, so an op has two passes, joined by a log:
+//! Uninitialised data is followed by a [twin](crate::twin): a copy of the wave that runs each *op* (an instruction, or
+//! one step of it) after the wave does, but sees every uninitialised bit inverted. Wherever the two differ, a value
+//! depends on uninitialised data. Memory must be accessed only once, so an op has two passes, joined by a log:
 //!
 //! ```text
 //! begin_op       the wave runs the op: each access is made, and logged
 //! begin_replay   the twin runs the op: each access is answered from the log, and compared with it
 //! end_replay
 //! ```
-//!
-//! An *op* is an instruction, or one step of it, bound to the *handler* function that runs it for a whole wave. A
-//! *half* is 32 lanes of a wave, which has one or two.
 
 mod accesses;
 mod races;
@@ -31,7 +27,7 @@ use crate::memory::{LaneData, LocalSizes};
 use crate::wave::{LANES, Lanes};
 use races::{AccessKind, RaceDetector};
 
-/// The most accesses that one op makes: two halves of a wave, with two addresses each.
+/// The most accesses that one op makes: two addresses for each *half* (32 lanes) of a 64-lane wave.
 const LOG_LEN: usize = 4;
 
 /// Something wrong, and the wave and the instruction that did it.

@@ -1,6 +1,5 @@
-//! Finds races in shared memory, by remembering which waves have used each byte since the last barrier.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Finds races in an emulated workgroup's shared memory, by remembering which waves have used each byte since the last
+//! barrier.
 //!
 //! Each byte has two one-byte *marks*: one for who has written it, and one for who has read it. An access races if
 //! a mark names another wave, unless both accesses are reads or both are atomics. The lanes of one wave run in step,

@@ -1,25 +1,13 @@
-//! Where each of the encodings of CDNA 2 and 3 keeps its fields.
+//! Decodes the machine code of CDNA 2 and 3 GPUs for the emulator: where each encoding keeps its fields.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! [`read`] chooses the encoding, and there is a function for each. The function cuts the words into [`Fields`], and
+//! has the [`Reader`] assemble them. `bits(word, low, count)` is `count` bits from bit `low` up, and the positions are
+//! those of the chapter on microcode formats in AMD's manuals.
 //!
-//! [`read`] chooses the encoding, and there is a function for each. The function cuts the words into [`Fields`], whose
-//! operands are [source codes](super::reader), and has the [`Reader`] assemble them. The bit positions are those of the
-//! chapter on microcode formats in AMD's manuals.
-//!
-//! CDNA has a second file of vector registers, the accumulation registers. No register field can name them. Instead
-//! the opcode, or a separate `acc` bit, says which file a register number refers to.
-//!
-//! A `Role` says what an operand is to the operation, whichever field carries it: a source (`A`, `B`, `C`), the
-//! destination (`Dst`), or `Carry`, a second destination that takes a flag from each lane.
-//!
-//! A *source code* numbers every operand: scalar registers from 0, constants from 128, vector registers from `VECTOR`,
-//! and accumulation registers from `ACCUMULATOR`. `bits(word, low, count)` is `count` bits from bit `low` up.
-//! `source_bits(word, a, b)` makes a modifier from bit `a` for the first source and bit `b` for the second.
-//!
-//! VOP1, VOP2 and VOPC are one-word vector operations with one source, two sources, or a comparison. VOP3 is their
-//! two-word form, and VOP3P works on packed values. An extra DPP (data-parallel primitives) word takes a source from
-//! another lane, and an SDWA (sub-dword addressing) word selects bytes or halves of registers. `glc`, `slc` and `dlc`
-//! set the cache policy.
+//! Each operand is given as a [source code](super::reader): scalar registers from 0, constants from 128, vector
+//! registers from `VECTOR`, and accumulation registers from `ACCUMULATOR`. Those are CDNA's second file of vector
+//! registers, which no register field can name. Instead the opcode, or a separate `acc` bit, says which file a register
+//! number refers to.
 
 use super::DecodeError;
 use super::instruction::{Instruction, Operand};
@@ -27,7 +15,7 @@ use super::modifiers::{MatrixControl, MemoryFlags, Modifiers, RowPattern, Sdwa, 
 use super::opcode::{Format, Opcode, Role, Size};
 use super::reader::{ACCUMULATOR, DPP16, Fields, NO_OPERAND, Reader, VECTOR, bit, bits, signed_bits, source_bits};
 
-/// The source code that announces an SDWA word.
+/// The source code that announces an SDWA (sub-dword addressing) word, which selects bytes or halves of registers.
 const SDWA: u32 = 249;
 /// In the field of a flat instruction's scalar base, the value that says there is none.
 const NO_SCALAR_BASE: u32 = 0x7f;
@@ -59,7 +47,7 @@ fn to_accumulator(code: u32) -> u32 {
     if code >= VECTOR { code - VECTOR + ACCUMULATOR } else { code }
 }
 
-/// Reads SMEM, a scalar memory access.
+/// Reads SMEM, a scalar memory access. Here and in other accesses, `glc`, `slc` and `dlc` set the cache policy.
 fn scalar_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let first = reader.first_word;
     let second = reader.next_word()?;
@@ -85,7 +73,8 @@ fn scalar_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     reader.assemble(opcode, fields)
 }
 
-/// Reads VOP1, VOP2 or VOPC, with any DPP or SDWA word.
+/// Reads VOP1, VOP2 or VOPC: a one-word vector operation with one source, two sources, or a comparison. An SDWA word
+/// may follow, or a DPP (data-parallel primitives) word, which takes a source from another lane.
 fn short_vector(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let (opcode, mut fields) = reader.short_vector_fields()?;
     if fields.src[0] == SDWA {
@@ -109,6 +98,7 @@ fn short_vector(reader: &mut Reader) -> Result<Instruction, DecodeError> {
 fn with_sdwa(reader: &mut Reader, opcode: &'static Opcode, mut fields: Fields) -> Result<Instruction, DecodeError> {
     let word = reader.next_word()?;
     fields.modifiers.sdwa = Some(sdwa_parts(opcode, word).ok_or(reader.invalid_operand())?);
+    // `source_bits` takes the positions of the first source's bit and of the second's.
     fields.modifiers.neg = source_bits(word, 20, 28);
     fields.modifiers.abs = source_bits(word, 21, 29);
 
@@ -154,12 +144,14 @@ fn sdwa_parts(opcode: &Opcode, word: u32) -> Option<Sdwa> {
     Some(sdwa)
 }
 
+/// Reads VOP3, the two-word form of a vector operation.
 fn vop3(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let (opcode, fields) = reader.vop3_fields()?;
     reader.assemble(opcode, fields)
 }
 
-/// Reads VOP3P, which also holds the matrix instructions and the moves to and from accumulation registers.
+/// Reads VOP3P, which works on packed values. It also holds the matrix instructions and the moves to and from
+/// accumulation registers.
 fn vop3p(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let (opcode, mut fields) = reader.vop3p_fields()?;
     match opcode.name {
@@ -181,7 +173,8 @@ fn vop3p(reader: &mut Reader) -> Result<Instruction, DecodeError> {
 fn reinterpret_as_matrix(reader: &Reader, opcode: &Opcode, fields: &mut Fields) {
     let Modifiers { neg, abs, op_sel_hi, clamp, .. } = fields.modifiers;
 
-    // `op_sel_hi` has the `acc` bits of A and B. `clamp` is the one `acc` bit of both C and the destination.
+    // A, B and C are the three sources. `op_sel_hi` has the `acc` bits of A and B. `clamp` is the one `acc` bit of both
+    // C and the destination.
     for role in [Role::A, Role::B] {
         if role.is_set_in(op_sel_hi) {
             fields.src[role as usize] = to_accumulator(fields.src[role as usize]);

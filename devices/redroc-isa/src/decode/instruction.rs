@@ -1,10 +1,8 @@
-//! A decoded instruction, in a form that does not depend on its encoding.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! A GPU instruction as the interpreter has it after decoding, in a form that does not depend on its encoding.
 //!
 //! An [`Instruction`] is a row of the opcode table, an [`Operand`] for each [`Role`], and the modifiers and flags of
-//! all encodings together. What an encoding lacks is null or zero. The readers fill it in, and `exec` and `print` read
-//! it.
+//! all encodings together. What an encoding lacks is null or zero. Each instruction set's decoder fills it in, and
+//! `exec` and `print` read it.
 //!
 //! A `Role` says what an operand is to the operation, whichever field carries it: a source (`A`, `B`, `C`), the
 //! destination (`Dst`), or `Carry`, a second destination that takes a flag from each lane.

@@ -1,4 +1,5 @@
-//! Every opcode that the emulator implements decodes as LLVM says, with operands and modifiers drawn at random.
+//! Tests that the emulator decodes every opcode that it implements as LLVM does, with operands and modifiers drawn at
+//! random.
 //!
 //! The test walks every opcode number of every instruction format, fills the other bits at random, and compares the
 //! text of our decoder with that of LLVM's disassembler. It fails on any difference, and on any implemented opcode that
@@ -6,8 +7,6 @@
 //!
 //! Formats have the names of AMD's manuals: SOP is scalar arithmetic, VOP is vector arithmetic, and DS is shared
 //! memory. SDWA and DPP add a word, which selects parts of an operand or reads it from another lane.
-//! `Decoders::compare` gives `Some(Ok(_))` if the two agree, `Some(Err(texts))` if they differ, and `None` if LLVM
-//! rejects the words.
 
 use std::collections::BTreeMap;
 
@@ -95,6 +94,7 @@ fn sparse_bits(rng: &mut SmallRng) -> u32 {
 fn every_implemented_opcode_decodes_as_llvm_says() {
     let mut report = String::new();
     for (isa, processor) in Isa::ALL {
+        // The number is the lanes in a wave.
         let decoders = Decoders::new(processor, if isa.is_cdna() { 64 } else { 32 });
         // The seed is arbitrary.
         let mut rng = SmallRng::seed_from_u64(1);
@@ -149,6 +149,7 @@ fn every_implemented_opcode_decodes_as_llvm_says() {
                         .compare(&decoders.without_idle_bits(decoders.without_idle_bits(words)))
                         .unwrap_or(Err(texts))
                 };
+                // `Ok` if the two decoders agree, their texts if they differ, and `None` if LLVM rejects the words.
                 match compared.map(|compared| compared.or_else(compare_without_idle_bits)) {
                     Some(Ok(_)) => ours.names().for_each(|name| *agreed.get_mut(name).unwrap() += 1),
                     Some(Err(texts)) => _ = differences.insert(ours.names().next(), format!("{words:08x?}\n{texts}")),

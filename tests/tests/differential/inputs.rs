@@ -1,6 +1,7 @@
-//! This is part of the differential test, which runs the same C++ on the host and on the emulated GPU and compares the
-//! results. This file draws seeded inputs that favour the values at which arithmetic goes wrong. The chances, and the
-//! widths of the ranges of small values, are arbitrary.
+//! Draws the seeded inputs on which the same C++ runs on the host and on the emulated GPU. They favour the values at
+//! which arithmetic goes wrong.
+//!
+//! The chances, and the widths of the ranges of small values, are arbitrary.
 
 use bytemuck::{Pod, Zeroable};
 use half::f16;

@@ -1,5 +1,5 @@
-//! Checks a computed SVD or eigendecomposition on a few vectors, which costs O(n²) where computing it costs O(n³). This
-//! is part of `solver`, which factors dense matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
+//! Checks an SVD or eigendecomposition from rocSOLVER on a few vectors, which costs O(n²) where computing it costs
+//! O(n³).
 //!
 //! rocSOLVER reports success after faults in its [reflectors](super::reflectors), and its divide-and-conquer kernels
 //! lose accuracy on some spectra and lack a barrier. Whatever the cause, the factors then fail to be orthonormal, or to
@@ -15,10 +15,6 @@
 //!
 //! rocBLAS does the products. Blocks of vectors are kept on the host as flat lists: [`COLUMNS`] columns for the first
 //! member (the first matrix of the batch), then as many for the next, and so on.
-//!
-//! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
-//!
-//! A *full basis* means that U and V are square. ε is the machine epsilon of the element type.
 
 use std::collections::BTreeSet;
 
@@ -30,9 +26,9 @@ use crate::Result;
 use crate::blas::range::Limits;
 use crate::blas::{Fill, Scalar};
 
-/// The error that is allowed, in units of ε, for each step that adds rounding error. This is a margin and not a derived
-/// bound: it must pass a correct decomposition, yet catch a faulty one. For comparison, LAPACK's own tests allow 30 to
-/// 50.
+/// The error that is allowed, in units of the element type's machine epsilon ε, for each step that adds rounding error.
+/// This is a margin and not a derived bound: it must pass a correct decomposition, yet catch a faulty one. For
+/// comparison, LAPACK's own tests allow 30 to 50.
 const EPSILONS_PER_STEP: f64 = 16.0;
 
 /// Steps that are allowed for at any size, on top of those that grow with the matrix. This too is a margin. It must
@@ -59,6 +55,7 @@ fn test_vectors<T: Scalar>(rows: i32, batch: usize) -> Vec<T> {
         let fraction = index.wrapping_pow(2).wrapping_mul(GOLDEN_RATIO_FRACTION) as f64 / u64::MAX as f64;
         // Moves the lower half of the range to between −1 and −½, so that no element is near zero.
         let value = if fraction < 0.5 { fraction - 1.0 } else { fraction };
+        // `__narrow` rounds a `Complex64` to any element type, and `__widen` converts back.
         T::__narrow(value.into())
     };
     let one_member: Vec<T> = (1..=rows as u64 * COLUMNS as u64).map(element).collect();
@@ -93,7 +90,8 @@ fn tolerance<T: Scalar>(steps: f64) -> f64 {
 /// Multiplies each member's block of vectors by Σ, which has `sigma_rows` rows and that member's values on its
 /// diagonal.
 ///
-/// With a full basis Σ is not square, so the product drops elements of each vector, or pads it with zeros.
+/// With a full basis, where U and V are square, Σ has the shape of A. The product then drops elements of each vector,
+/// or pads it with zeros.
 fn sigma_times<T: Scalar>(values_by_member: &[&[f64]], sigma_rows: usize, vectors: &[T]) -> Vec<T> {
     let columns = values_by_member.len() * COLUMNS as usize;
     let mut product = Vec::with_capacity(sigma_rows * columns);
@@ -125,6 +123,7 @@ impl<'a, T: Scalar> Probe<'a, T> {
         let y = OwnedMatrix::zeros(solver.stream(), (n, COLUMNS), a.batch())?;
         let left = rocblas_side::rocblas_side_left;
         let uplo = raw::fill(fill);
+        // Y = 1·AX + 0·Y.
         // SAFETY: `x` and `y` were made to fit each n×n member, and `y` is new.
         unsafe { raw::hemm(solver, left, uplo, n, COLUMNS, &raw::one(), &a.raw(), &x.raw(), &T::zeroed(), &y.raw()) }?;
         Ok(Self { solver, a_times_x: solver.stream().clone_dtoh(y.buffer())? })

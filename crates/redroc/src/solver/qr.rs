@@ -1,5 +1,4 @@
-//! QR factorisation, and least squares with the factors. This is part of `solver`, which factors dense matrices on the
-//! GPU with rocSOLVER, AMD's counterpart of LAPACK.
+//! QR factorisation of dense matrices on the GPU, and least squares with the factors.
 //!
 //! The input is copied, [scaled](super::scaling), and factored by rocSOLVER's `geqrf`. That stores R on and above the
 //! diagonal, and Q as Householder reflectors: their vectors below the diagonal, and their scalars in τ. The diagonal of
@@ -8,15 +7,6 @@
 //!
 //! [`Qr`] keeps the factors of the scaled matrix. Q does not depend on the scale, and R and the solutions are scaled
 //! back when they are asked for.
-//!
-//! The factorisation, and the work with its factors, run inside `routine`, which fails during a graph capture, keeps
-//! one from beginning between the steps, and starts each error with the method's name.
-//!
-//! `__widen` converts any element type to `Complex64`, for arithmetic on the host.
-//!
-//! The `raw` functions call rocSOLVER or rocBLAS on a whole batch, and write through the pointers that `.raw()` gives.
-//! `matching_operand` checks that an argument has as many members as A, and the rows and columns that are given as
-//! `Some`. A *pivot* here is a diagonal element of R.
 
 use std::collections::BTreeSet;
 
@@ -61,6 +51,7 @@ impl RocSolver {
     /// [common errors](super#errors).
     #[doc(alias = "geqrf")]
     pub fn qr<T: Scalar>(&self, a: Matrix<T>) -> Result<Qr<T>> {
+        // `routine` keeps all of the steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("qr", || {
             let mut factors = self.working_copy(a)?;
             // rocSOLVER squares elements without scaling them. So each very large or small member is divided by a power
@@ -89,6 +80,7 @@ impl RocSolver {
     pub(super) fn run_geqrf<T: Scalar>(&self, a: &mut OwnedMatrix<T>) -> Result<OwnedMatrix<T>> {
         let (m, n) = a.size();
         let tau = OwnedMatrix::zeros(self.stream(), (m.min(n), 1), a.batch())?;
+        // Each `raw` function works on the whole batch, and writes through the pointers that `.raw()` gives.
         // SAFETY: `a` is writable, and `tau` is new and has the size that goes with an m×n matrix.
         unsafe { raw::geqrf(self, m, n, &a.raw(), &tau.raw()) }?;
         Ok(tau)
@@ -102,7 +94,7 @@ impl RocSolver {
         Ok(Qr { solver: self.clone(), factors, tau, scaling })
     }
 
-    /// The members with a diagonal element of R that may be zero only through underflow.
+    /// The members with a pivot (a diagonal element of R) that may be zero only through underflow.
     ///
     /// QR must be accurate in each column, however small that column is beside the others. So here, unlike in
     /// [`unreliable_members`](Self::unreliable_members), a zero is not accepted without a look at its column.
@@ -217,6 +209,7 @@ impl<T: Scalar> Qr<T> {
             if m < n {
                 return Err(Error::invalid(format!("`a` is {m}×{n}, wider than tall; `least_squares` takes that")));
             }
+            // `b` must have as many members as A, m rows, and any number of columns.
             let b = factors.matching_operand("b", b, Some(m), None)?;
             let x = self.solve_overdetermined(&b)?;
             Cause::RankDeficient.error_if_any(self.rank_failures(&b, &x)?, factors.batch())?;
@@ -224,8 +217,8 @@ impl<T: Scalar> Qr<T> {
         })
     }
 
-    /// The members that have a zero on the diagonal of R, or whose finite `b` gave an `x` that is not finite.
-    /// Each is named with its smallest pivot.
+    /// The members that have a zero on the diagonal of R, or whose finite `b` gave an `x` that is not finite. Each is
+    /// named with its smallest pivot, as measured by |re| + |im|.
     pub(super) fn rank_failures(&self, b: &RawMatrix<T>, x: &OwnedMatrix<T>) -> Result<Vec<Failure>> {
         let overflowed = self.overflowed_solutions(b, x)?;
         let diagonals = self.solver.diagonals(&self.factors.raw())?;

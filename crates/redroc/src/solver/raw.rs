@@ -1,17 +1,9 @@
-//! This is part of `redroc::solver`, which factorises dense matrices on the GPU with AMD's rocSOLVER library.
-//!
-//! One generic function for each LAPACK or BLAS routine that the solver uses. Each picks the C function for the element
-//! type, and runs it on a whole batch.
+//! The solver's calls into rocSOLVER and rocBLAS, as one generic function for each LAPACK or BLAS routine. Each picks
+//! the C function for the element type, and runs it on a whole batch.
 //!
 //! An array argument is a [`RawMatrix`], which supplies the pointer, the leading dimension and the stride that C takes
 //! separately. The functions have the names of the complex routines, so for real types `heev` calls `syev` and `ungqr`
 //! calls `orgqr`.
-//!
-//! `run_in_chunks` cuts the batch into chunks that rocSOLVER can take. With the stream locked, it calls its closure
-//! with the rocBLAS handle, and with each chunk's first member and number of members.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `__narrow` rounds a `Complex64` to any element
-//! type.
 //!
 //! # Safety
 //!
@@ -67,8 +59,8 @@ pub(super) fn fill(fill: blas::Fill) -> Fill {
 /// | `{T}` | one value | pointer | pointer |
 /// | any other | | the value | the value |
 ///
-/// A single member goes to the plain function, which is tuned for large matrices. If a row has no batched functions,
-/// the plain function is called once for each member.
+/// A single member goes to the *plain* (unbatched) function, which is tuned for large matrices. If a row has no batched
+/// functions, the plain function is called once for each member.
 ///
 /// The letters `s`, `d`, `c` and `z` stand for `f32`, `f64`, `Complex32` and `Complex64`. `T::LETTER` picks one.
 macro_rules! dispatch {
@@ -111,6 +103,8 @@ macro_rules! dispatch {
         [$($signature:tt)*] [$($operand:ident)*] [$($plain:tt)*] $batched:tt
     ) => {
         pub(super) unsafe fn $name<T: Scalar>(solver: &RocSolver, $($signature)*) -> Result<()> {
+            // The batch is cut into chunks that rocSOLVER can take. The closure runs with the stream locked, and gets
+            // the rocBLAS handle, a chunk's first member, and its number of members.
             solver.run_in_chunks(&[$($operand.batch_operand()),*], |handle, first, count| {
                 $(if count > 1 {
                     let $member = first;

@@ -1,7 +1,5 @@
-//! This is part of `redroc::solver`, which factorises dense matrices on the GPU with AMD's rocSOLVER library.
-//!
-//! Householder reductions of a single matrix: the fallback for the members (the matrices of a batch) that rocSOLVER's
-//! own reductions get wrong.
+//! Householder reductions of a single matrix: the solver's fallback for the members (the matrices of a batch) that
+//! rocSOLVER's own reductions get wrong.
 //!
 //! A reflector H = I − τvvᴴ takes a vector to (β, 0, …, 0), where |β| is the vector's norm. QR and the reductions to
 //! bidiagonal and tridiagonal form apply one for each column or row. rocSOLVER has two faults here:
@@ -18,10 +16,6 @@
 //! The results are stored as LAPACK stores them, so that rocSOLVER can form and apply Q. β replaces the vector's first
 //! element, and the rest of v replaces the elements that were eliminated. The first element of v is always 1, and is
 //! not stored.
-//!
-//! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back. An
-//! `OwnedMatrix` is column-major with no padding, so element (row, col) is at `row + col * rows`. `largest_part` is the
-//! larger of |re| and |im|, and `exponent_of` is the exponent of a power of two near its argument.
 
 use std::collections::BTreeSet;
 
@@ -59,7 +53,8 @@ fn make_reflector(x: &mut [Complex64]) -> (f64, Complex64) {
         return (first.re, Complex64::ZERO);
     }
 
-    // With the largest element at about 1, the sum of squares is in range. τ and v do not depend on the scale.
+    // Elements are measured by the larger of |re| and |im|, and divided by a power of two near the largest. With the
+    // largest element at about 1, the sum of squares is in range. τ and v do not depend on the scale.
     let exponent = exponent_of(largest_in_tail.max(largest_part(first)));
     let scaled = |element: Complex64| complex_times_power_of_two(element, -exponent);
     let first = scaled(first);
@@ -92,6 +87,7 @@ fn with_trailing_block<T: Scalar>(
     if row >= rows || col >= cols {
         return Ok(());
     }
+    // An `OwnedMatrix` is column-major with no padding.
     let mut trailing = a.buffer_mut().slice_mut(row + col * rows..)?;
     update(MatrixMut::new(&mut trailing, Layout::col_major(rows - row, cols - col).with_ld(rows))?)
 }
@@ -235,6 +231,7 @@ impl RocSolver {
         self.blas().copy(Vector::new(&from_start, len, inc)?, &mut staging)?;
         let elements = self.stream().clone_dtoh(&staging)?;
 
+        // The host computes in `Complex64`, whatever the element type.
         let mut x: Vec<Complex64> = elements.into_iter().map(|element| oriented(element).__widen()).collect();
         let (beta, tau) = make_reflector(&mut x);
         let v: Vec<T> = x.into_iter().map(T::__narrow).collect();

@@ -1,6 +1,4 @@
-//! This is part of `redroc::solver`, which factorises dense matrices on the GPU with AMD's rocSOLVER library.
-//!
-//! Scales the right-hand sides B of a system AX = B whose matrix was [scaled](super::scaling).
+//! Scales the right-hand sides B of a dense system AX = B whose matrix was [scaled](super::scaling) for rocSOLVER.
 //!
 //! If A is divided by 2ᵃ and a column of B by 2ᵇ, the computed column of X must be multiplied by 2ᵇ⁻ᵃ. Neither obvious
 //! choice of b always works. With b = a the solution is computed at its true size, but the column of B may overflow or
@@ -8,10 +6,6 @@
 //!
 //! So each column gets the b between 0 and a that is nearest to a, and at which its own elements stay in range. Neither
 //! the factor of B nor that of X is then further from 1 than the factor of A.
-//!
-//! `scale_segments` multiplies chosen *segments* of a buffer, which here are its columns, by powers of two. `__widen`
-//! converts any element type to `Complex64`, for arithmetic on the host. `largest_part` is the larger of |re| and |im|,
-//! and `exponent_of` is the exponent of a power of two near its argument.
 
 use super::scaling::{Scaling, SegmentFactor};
 use super::{OwnedMatrix, RocSolver};
@@ -24,7 +18,7 @@ use crate::hip::library::scaling::{exponent_of, largest_part};
 /// have room to grow. The 32 is a margin, not a proven bound: it must cover a sum of up to 2³¹ such elements.
 const HEADROOM_BITS: i32 = 32;
 
-/// The factors 2ᵇ⁻ᵃ for the columns of X that need one.
+/// The factors 2ᵇ⁻ᵃ for the columns of X that need one. Each column is one *segment* of X's buffer.
 #[must_use]
 pub(super) struct SolutionScaling(Vec<SegmentFactor>);
 
@@ -73,6 +67,7 @@ impl RocSolver {
 
 /// Chooses b for one column, given a as `matrix_exponent`. Zeros, NaNs and infinities in the column are ignored.
 fn column_exponent<T: Scalar>(column: &[T], matrix_exponent: i32) -> i32 {
+    // An element's size is the larger of |re| and |im|. `exponent_of` gives the exponent of a power of two near it.
     let sizes = column.iter().map(|element| largest_part(element.__widen()));
     let sizes = sizes.filter(|size| size.is_finite() && *size != 0.0);
     let Some(least) = sizes.clone().reduce(f64::min) else { return matrix_exponent };

@@ -1,5 +1,3 @@
-//! This is part of `redroc::solver`, which factorises dense matrices on the GPU with AMD's rocSOLVER library.
-//!
 //! Scales very large or small matrices into the range in which rocSOLVER is accurate.
 //!
 //! Unlike LAPACK, rocSOLVER squares elements without scaling them. The squares overflow or underflow long before the
@@ -9,8 +7,6 @@
 //! brings its mean magnitude to about 1. That changes only exponents, so it is exact unless an element underflows. The
 //! orthogonal factors do not depend on the scale. The other results, such as R or the singular values, are multiplied
 //! back with the [`Scaling`] that was returned.
-//!
-//! `__narrow` rounds a `Complex64` to any element type.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

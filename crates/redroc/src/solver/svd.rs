@@ -1,6 +1,4 @@
-//! This is part of `redroc::solver`, which factorises dense matrices on the GPU with AMD's rocSOLVER library.
-//!
-//! Singular value decomposition.
+//! Singular value decomposition of dense matrices on the GPU.
 //!
 //! The input is copied and [scaled](super::scaling), and rocSOLVER's driver `gesvd` does the whole batch. The driver
 //! can report success for a wrong result. So singular vectors are checked with a [`Probe`], which multiplies the
@@ -14,10 +12,6 @@
 //! 3. Diagonalise B, prepared as a [`CondensedForm`], with rocSOLVER's `bdsqr`, which turns Q into U and Pᴴ into Vᴴ.
 //!
 //! Throughout, a `basis` of `None` means that only the singular values are wanted.
-//! A `Probe` is made from A before the driver overwrites it, and its `inaccurate_svds` lists the members that fail.
-//!
-//! `svd` and `singular_values` run inside `routine`, which fails during a graph capture, keeps one from beginning
-//! between the steps, and starts each error with the method's name.
 
 use std::collections::BTreeSet;
 use std::ptr::null_mut;
@@ -93,10 +87,12 @@ impl RocSolver {
     /// - The [common errors](super#errors).
     #[doc(alias = "gesvd")]
     pub fn svd<T: Scalar>(&self, a: Matrix<T>, basis: Basis) -> Result<Svd<T>> {
+        // `routine` keeps all of the steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("svd", || {
             let mut copy = self.working_copy(a)?;
             let scaling = self.scale_into_range(&mut copy, SAFE_MEAN_MAGNITUDES)?;
 
+            // The probe must see A before the driver overwrites it.
             let probe = if copy.buffer().is_empty() { None } else { Some(Probe::general(self, &copy)?) };
             let (parts, mut unreliable) = self.run_gesvd(&mut copy, Some(basis))?;
             if let Some(probe) = probe {
@@ -232,7 +228,8 @@ impl RocSolver {
         let probe = if wants_vectors { Some(Probe::general(self, &a)?) } else { None };
         let [tau_q, tau_p] = self.reduce_to_bidiagonal(&mut a)?;
 
-        // `ungbr` turns a copy of the reflectors into Q, or into Pᴴ.
+        // `ungbr` turns a copy of the reflectors into Q, or into Pᴴ. Its numbers are the factor's rows and columns, and
+        // then A's columns for Q, or A's rows for Pᴴ.
         let (m, n) = a.size();
         let sizes = FactorSizes::new(m, n, basis);
         // `resized` makes a copy that is cut off, or padded with zeros, at the bottom and right.

@@ -1,6 +1,4 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
-//! The checks of arguments that the routines share, and the errors for a bad pivot.
+//! The checks of arguments that the sparse routines share, and the errors for a bad pivot.
 
 pub(super) use crate::hip::library::check::{length, shape, single, square};
 use crate::{Error, ErrorKind, Result};

@@ -1,6 +1,4 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
-//! The preconditioner IC0: an incomplete Cholesky factorisation with no fill-in, which means that the factor has
+//! The sparse preconditioner IC0: an incomplete Cholesky factorisation with no fill-in, which means that the factor has
 //! entries only where the matrix has.
 //!
 //! The lower triangle is gathered into the scratch matrix of a [`Factoriser`] and factorised there. The pivots are then
@@ -15,12 +13,7 @@
 //! - It takes the square root of a pivot's magnitude, which hides a negative pivot. The pivots are therefore computed
 //!   again on the host ([`check_pivots_are_positive`]).
 //!
-//! `routine` runs the steps of a factorisation with no graph capture under way: it fails during one, and lets none
-//! begin. It also starts each error with the method's name.
-//!
-//! A `Pattern` is a matrix's structure on the host: `outer` has its row offsets, and `inner` its column indices. An
-//! entry's *position* is its index among the stored values. `widen` converts a value to `Complex64`, and `from_wide`
-//! rounds back.
+//! Throughout, an entry's *position* is its index among the stored values.
 
 use std::fmt;
 use std::sync::Arc;
@@ -98,9 +91,11 @@ impl RocSparse {
     /// - The [common errors](crate::sparse#errors).
     pub fn ic0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ic0<T>> {
         let stream = self.stream();
+        // `routine` keeps all of the steps out of any graph capture, and starts each error with the method's name.
         stream.routine("ic0", || {
             let geometry = a.storage.geometry;
             check::square("`a`", geometry.shape())?;
+            // A `Pattern` is the structure on the host: `outer` has its row offsets, and `inner` its column indices.
             let pattern = a.storage.download_pattern(stream)?;
             // Only the check is wanted here: that every diagonal entry is stored.
             pattern.diagonal_positions().map_err(check::as_not_positive_definite)?;
@@ -273,6 +268,7 @@ fn check_pivots_are_positive<T: Scalar>(offsets: &[i32], lower: &[T], factor: &[
     for (row, ends) in offsets.windows(2).enumerate() {
         let start = ends[0].cast_to_usize();
         let diagonal = ends[1].cast_to_usize() - 1;
+        // `widen` converts any value to `Complex64`, and `from_wide` rounds back.
         let squares: f64 = factor[start..diagonal].iter().map(|value| value.widen().norm_sqr()).sum();
         check_positive(row, lower[diagonal].widen().re - squares)?;
         check_positive(row, factor[diagonal].widen().re)?;

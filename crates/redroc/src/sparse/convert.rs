@@ -1,18 +1,7 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
-//! Conversions between the sparse formats, and transposes.
+//! Converts sparse matrices between formats on the GPU, and transposes them.
 //!
 //! All use `rocsparse_sparse_to_sparse`, with CSR on one side; a conversion between two other formats takes two steps.
 //! A transpose is a conversion to CSC, since a matrix in CSC has the same arrays as its transpose in CSR.
-//!
-//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names a
-//! matrix's three arrays. `allocate_workspace` submits a query of the size, and allocates the scratch memory that
-//! rocSPARSE asks for, uninitialised and never empty. `routine` keeps a whole method out of any graph capture (it fails
-//! during one), and starts each error with the method's name.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
-//! object with the destructor that runs on drop.
 
 use redroc_sys::rocsparse::{
     self, _rocsparse_sparse_to_sparse_descr, rocsparse_sparse_to_sparse_alg as Algorithm,
@@ -39,6 +28,7 @@ impl RocSparse {
     ///
     /// [`ErrorKind::Unsupported`] before ROCm 6.1, and the [common errors](crate::sparse#errors).
     pub fn to_csr<F: Format, T: Scalar, I: Index>(&self, a: &SparseMatrix<F, T, I>) -> Result<Csr<T, I>> {
+        // `routine` keeps all of the steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("to_csr", || self.convert(&a.storage, FormatKind::Csr).map(SparseMatrix::new))
     }
 
@@ -110,6 +100,7 @@ impl RocSparse {
         }
         // A matrix with no entries needs no call to rocSPARSE: offsets that are all zero describe it.
         if a.entry_count() == 0 {
+            // The last argument is the number of entries.
             return Storage::zeroed(stream, geometry, 0);
         }
         if a.geometry.kind != FormatKind::Csr && kind != FormatKind::Csr {
@@ -175,7 +166,8 @@ impl<'a, T: Scalar, I: Index> Conversion<'a, T, I> {
         Ok(Self { descriptor, source, target })
     }
 
-    /// Runs one stage, with a workspace of its own.
+    /// Runs one stage, with a workspace of its own. The stream is locked for each call, which is ordered after the
+    /// earlier work on both matrices.
     ///
     /// # Safety
     ///

@@ -1,17 +1,7 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
-//! Conversions from dense matrices to sparse ones, and back.
+//! Converts dense matrices to sparse ones on the GPU, and back.
 //!
 //! rocSPARSE's two functions for these have no stage argument. They tell the stage from which of their last two
 //! arguments, the workspace's size and its address, are null.
-//!
-//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names the
-//! sparse matrix's three arrays. `allocate_workspace` submits a query of the size, and allocates the scratch memory
-//! that rocSPARSE asks for, uninitialised and never empty. `routine` keeps a whole method out of any graph capture (it
-//! fails during one), and starts each error with the method's name.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ptr::null_mut;
 
@@ -36,6 +26,7 @@ impl RocSparse {
     /// If `a` is a batch, or its number of non-zeros changes during the call; and the
     /// [common errors](crate::sparse#errors).
     pub fn dense_to_csr<T: Scalar, I: Index>(&self, a: Matrix<T>) -> Result<Csr<T, I>> {
+        // `routine` keeps all of the steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("dense_to_csr", || {
             let (rows, cols) = checked_dense_shape("a", a)?;
             let geometry = Geometry { kind: FormatKind::Csr, rows, cols }.checked()?;
@@ -60,11 +51,14 @@ impl RocSparse {
             unsafe { call!(rocsparse::rocsparse_dense_to_sparse(handle, source, target, algorithm, bytes, workspace)) }
         };
 
-        // With no workspace the function reports the size of one, with no size it counts, and with both it writes.
+        // With no workspace the function reports the size of one, with no size it counts, and with both it writes. An
+        // allocated workspace is never empty, so its address is never null.
         let workspace = self.allocate_workspace(&[], |handle, bytes| dense_to_sparse(handle, bytes, null_mut()))?;
         let count_entries = |handle| dense_to_sparse(handle, null_mut(), workspace.raw());
         let write_entries = |handle| dense_to_sparse(handle, &mut workspace.len(), workspace.raw());
 
+        // `submit` locks the stream, and orders its call after the earlier work on each buffer whose `span` it is
+        // given.
         let [offsets, ..] = pending.offsets_only.spans();
         self.submit(&[a.view.span(), offsets, workspace.span()], count_entries)?;
         let result = pending.allocate(self.stream())?;

@@ -1,13 +1,7 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
 //! The descriptors through which rocSPARSE's generic routines take sparse matrices, dense matrices and vectors.
 //!
 //! A descriptor holds sizes, types and device addresses. It keeps no buffer alive, so whoever makes one must keep the
 //! buffers borrowed for as long as the descriptor is used.
-//!
-//! `get!` calls a C function, checks its status, and returns what it writes through the argument between the bars.
-//! `create!` calls a C constructor, and pairs the new object with the destructor that runs on drop.
-//! `Owned::owned` does that pairing by hand, and `unless_faulted` skips a destructor after a GPU fault.
 
 use std::ffi::c_void;
 
@@ -57,6 +51,7 @@ pub(super) fn describe_sparse<T: Scalar, I: Index>(
     let index_type = I::INDEX;
     let value_type = T::DATA;
 
+    // `get!` checks a call's status, and returns what it writes through the argument between the bars.
     // SAFETY: these calls only store their arguments, and write a new descriptor.
     let raw = unsafe {
         match geometry.kind {
@@ -82,11 +77,12 @@ pub(super) fn describe_sparse<T: Scalar, I: Index>(
             }
         }
     }?;
+    // The destructor runs on drop, but is skipped after a GPU fault.
     // SAFETY: nothing else owns or destroys the new descriptor.
     Ok(unsafe { Owned::owned(raw, |raw| unless_faulted(|| rocsparse::rocsparse_destroy_spmat_descr(raw))) })
 }
 
-/// Describes a dense vector.
+/// Describes a dense vector. `create!` pairs the constructor's result with the destructor that runs on drop.
 pub(super) fn describe_vector<T: Scalar>(x: HipView<T>) -> Result<VectorDescriptor> {
     // SAFETY: the call only stores its arguments, and writes a new descriptor.
     unsafe {

@@ -1,5 +1,3 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
 //! The types of a sparse matrix's values and of its indices.
 //!
 //! [`Scalar`] and [`Index`] are what users name. Their supertraits [`Element`] and [`Integer`] hold what this module's

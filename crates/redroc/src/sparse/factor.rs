@@ -1,20 +1,9 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
-//! What the two preconditioners, [ILU0](super::lu) and [IC0](super::cholesky), share.
+//! What the two sparse preconditioners, [ILU0](super::lu) and [IC0](super::cholesky), share.
 //!
 //! A [`Factoriser`] runs rocSPARSE's incomplete factorisations, which overwrite a matrix's values with its factors.
 //! They have *no fill-in*: the factors get no entries beyond the matrix's own. Unlike the generic routines, they have
 //! one function for each value type, and take only 32-bit indices. [`FactorSolver`] then applies the preconditioner,
 //! with one triangular solve for each factor.
-//!
-//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names the
-//! matrix's three arrays. `allocate_workspace` submits a query of the size, and allocates the scratch memory that
-//! rocSPARSE asks for, uninitialised and never empty. `routine` keeps a whole method out of any graph capture (it fails
-//! during one), and starts each error with the method's name.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
-//! object with the destructor that runs on drop (`unless_faulted` skips that after a GPU fault).
 
 use redroc_sys::rocsparse::{
     _rocsparse_mat_descr, _rocsparse_mat_info, rocsparse_analysis_policy, rocsparse_datatype, rocsparse_operation,
@@ -116,6 +105,7 @@ impl<T: Scalar> Factoriser<T> {
     }
 
     fn analyse(sparse: &RocSparse, method: Method, a: &Storage<T, i32>) -> Result<AnalysedStructure> {
+        // `create!` pairs a constructor with the destructor that runs on drop. `unless_faulted` skips it after a fault.
         // SAFETY: each call writes a new descriptor, which nothing else owns or destroys.
         let descriptors = unsafe {
             Descriptors {
@@ -149,6 +139,7 @@ impl<T: Scalar> Factoriser<T> {
             )
         })?;
 
+        // `submit` locks the stream, and orders its call after the earlier work on these buffers.
         let buffers = [&a.spans()[..], &[workspace.span()]].concat();
         let work = workspace.raw();
         // SAFETY: the matrix is valid, and the workspace has the size asked for.

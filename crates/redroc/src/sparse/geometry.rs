@@ -1,5 +1,3 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
 //! A sparse matrix's format and size as run-time values, and the limits on that size.
 //!
 //! The public API has the format as a [type](super::format). Below it, one implementation serves all four formats, and

@@ -1,18 +1,9 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
-//! The rocSPARSE handle, and the ways in which the routines call the library.
+//! The rocSPARSE handle, and the ways in which the sparse routines call the library.
 //!
 //! rocSPARSE runs a routine in stages: the first reports the size of a workspace, a second may analyse the matrix, and
 //! the last computes. Each routine's module adds its methods to [`RocSparse`], and makes those calls through
 //! [`RocSparse::allocate_workspace`] and [`RocSparse::submit`]. Descriptors that keep the results of an analysis for
 //! later calls are held in an [`Analysis`].
-//!
-//! Calls on the handle end in the stream's `submit`. That checks that the GPU can reach the listed buffers, orders the
-//! stream after their earlier work, and makes the call with the stream locked. It keeps the handle alive until the GPU
-//! is done, and fails during a graph capture.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
-//! object with the destructor that runs on drop (`unless_faulted` skips that after a GPU fault).
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -66,6 +57,7 @@ impl RocSparse {
     /// capturing a graph, and rocSPARSE's own error if it cannot make a handle.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
         let mut version = 0;
+        // `create!` pairs a constructor with the destructor that runs on drop. `unless_faulted` skips it after a fault.
         let handle = StreamBound::create(&rocsparse::LIBRARY, stream, |stream| {
             // SAFETY: the call writes a new handle, which nothing else owns or destroys.
             let handle =
@@ -92,6 +84,9 @@ impl RocSparse {
 
     /// Runs `call` with exclusive use of the handle, after the earlier work on `buffers`.
     /// `buffers` must list all device memory that the call touches.
+    ///
+    /// The stream checks that its GPU can reach those buffers, and stays locked for the call. It keeps the handle alive
+    /// until the GPU is done. During a graph capture, this fails.
     #[inline]
     pub(super) fn submit<R>(&self, buffers: &[Span], call: impl FnOnce(rocsparse_handle) -> Result<R>) -> Result<R> {
         self.handle.submit(buffers, |handle| call(handle.raw()))

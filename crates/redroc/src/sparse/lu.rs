@@ -1,7 +1,5 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
-//! The preconditioner ILU0: an incomplete LU factorisation with no fill-in, which means that the factors have entries
-//! only where the matrix has.
+//! The sparse preconditioner ILU0: an incomplete LU factorisation with no fill-in, which means that the factors have
+//! entries only where the matrix has.
 //!
 //! rocSPARSE factorises a scratch copy of the values (see [`Factoriser`]). The pivots are then checked on the host, and
 //! only good factors replace the ones that the solves use.
@@ -9,9 +7,6 @@
 //! rocSPARSE cannot divide by very large or very small complex [pivots](super::pivots). A complex matrix with such a
 //! diagonal is divided by a power of two before it is factorised, and `U` is multiplied back afterwards. `L` is the
 //! same for every multiple of a matrix.
-//!
-//! `routine` runs the steps of a factorisation with no graph capture under way: it fails during one, and lets none
-//! begin. It also starts each error with the method's name.
 
 use std::fmt;
 use std::sync::Arc;
@@ -51,6 +46,7 @@ impl RocSparse {
     /// - The [common errors](crate::sparse#errors).
     pub fn ilu0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ilu0<T>> {
         let stream = self.stream();
+        // `routine` keeps all of the steps out of any graph capture, and starts each error with the method's name.
         stream.routine("ilu0", || {
             check::square("`a`", a.storage.geometry.shape())?;
             let pivot_positions = stream.clone_htod(&a.storage.download_pattern(stream)?.diagonal_positions()?)?;

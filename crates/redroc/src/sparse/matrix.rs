@@ -1,5 +1,3 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
 //! The public type of a sparse matrix, and its transposes as operands of a product.
 //!
 //! Every constructor validates the indices on the host, as a [`Pattern`], and uploads them into a [`Storage`] that

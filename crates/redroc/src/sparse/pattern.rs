@@ -1,5 +1,3 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
 //! A sparse matrix's structure on the host: validating it, sorting it, and finding entries in it.
 //!
 //! rocSPARSE trusts the indices that it is given, so every matrix from a user passes through a [`Pattern`] first.

@@ -1,6 +1,4 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
-//! Checks the pivots of a solve or a factorisation, and scales them into the range that rocSPARSE can divide by.
+//! Checks the pivots of a sparse solve or factorisation, and scales them into the range that rocSPARSE can divide by.
 //!
 //! rocSPARSE divides by a complex number through the square of its magnitude. That square overflows or vanishes outside
 //! the middle half of the exponents, and the quotient is then zero or NaN. A real pivot only needs to have a
@@ -9,16 +7,6 @@
 //! So a matrix whose pivots are out of range is divided by a power of two, which loses no bits. The *scale exponent*
 //! `e` is that power, and is 0 for nearly every matrix. A solve of `a x = alpha b` then becomes
 //! `(a / 2^e) x = (alpha / 2^e) b`, which has the same solution.
-//!
-//! `T::__EXPONENT_RANGE` is the negated exponent of the smallest normal number: 126 in single precision, and 1022 in
-//! double. `widen` converts a value to `Complex64`, and `largest_part` is the larger of |re| and |im|.
-//!
-//! `submit` makes the rocSPARSE call that gathers the pivots with the stream locked, so that no other thread uses the
-//! handle, and orders it after the earlier work on the buffers whose `span`s it is given. It fails during a graph
-//! capture.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
-//! object with the destructor that runs on drop.
 
 use super::descriptor::{ZERO_BASED, describe_vector};
 use super::{Index, RocSparse, Scalar, check};
@@ -33,8 +21,9 @@ const ALPHA_HEADROOM_BITS: i32 = 16;
 
 /// rocSPARSE divides correctly by a number whose binary exponent is within this distance of zero.
 fn max_divisor_exponent<T: Scalar>() -> i32 {
-    // Squaring doubles the exponent, which halves the range. The 2 is a margin, since a magnitude's exponent is only
-    // estimated, from the larger part.
+    // `__EXPONENT_RANGE` is the negated exponent of the smallest normal number: 126 in single precision, and 1022 in
+    // double. Squaring doubles the exponent, which halves the range. The 2 is a margin, since a magnitude's exponent is
+    // only estimated, from the larger of |re| and |im|.
     if T::COMPLEX { T::__EXPONENT_RANGE / 2 - 2 } else { T::__EXPONENT_RANGE }
 }
 
@@ -162,6 +151,7 @@ impl RocSparse {
                 rocsparse_destroy_spvec_descr
             )
         }?;
+        // `submit` locks the stream, and orders the call after the earlier work on these buffers.
         // SAFETY: the positions came from the structure that `values` belong to, and `picked` has room for each.
         self.submit(&[values.span(), positions.span(), picked.span()], |handle| unsafe {
             call!(rocsparse::rocsparse_gather(handle, dense.raw(), sparse.raw()))

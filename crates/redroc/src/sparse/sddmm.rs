@@ -1,17 +1,7 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
 //! SDDMM, the sampled dense-dense matrix product: `a * b`, computed only where a sparse matrix `c` has entries.
 //!
 //! This wraps rocSPARSE's three stages: sizing the workspace, preprocessing, and computing. It handles an inner
 //! dimension of zero itself, and zeroes `c` when `beta` is zero, because rocSPARSE's kernels would keep a NaN there.
-//!
-//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names `c`'s
-//! three arrays. `allocate_workspace` submits the first stage, and allocates the scratch memory that rocSPARSE asks
-//! for, uninitialised and never empty. `routine` keeps a whole method out of any graph capture (it fails during one),
-//! and starts each error with the method's name.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 
 use redroc_sys::rocsparse::rocsparse_sddmm_alg;
 
@@ -44,6 +34,7 @@ impl RocSparse {
         beta: T,
         c: &mut SparseMatrix<F, T, I>,
     ) -> Result<()> {
+        // `routine` keeps all of the steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("sddmm", || {
             let m = c.rows();
             let n = c.cols();
@@ -75,7 +66,7 @@ impl RocSparse {
         })
     }
 
-    /// Runs rocSPARSE's stages.
+    /// Runs rocSPARSE's stages, with the stream locked and after the earlier work on all three matrices.
     ///
     /// # Safety
     ///

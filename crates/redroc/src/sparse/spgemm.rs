@@ -1,17 +1,7 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
-//! SpGEMM: the product of two sparse matrices.
+//! SpGEMM: the product of two sparse matrices on the GPU.
 //!
 //! rocSPARSE first counts the entries of the result, which is then allocated, and computed by a second stage. The count
 //! can overflow `i32` indices unnoticed, so [`RocSparse::check_entries_fit_index`] bounds it beforehand.
-//!
-//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names a
-//! matrix's three arrays. `allocate_workspace` submits a query of the size, and allocates the scratch memory that
-//! rocSPARSE asks for, uninitialised and never empty. `routine` keeps a whole method out of any graph capture (it fails
-//! during one), and starts each error with the method's name.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ptr::{null, null_mut};
 
@@ -33,6 +23,7 @@ impl RocSparse {
     /// If `b` does not have a row for each column of `a`, or the indices are `i32` and a bound on the result's entries
     /// is above `i32::MAX`; and the [common errors](crate::sparse#errors).
     pub fn spgemm<T: Scalar, I: Index>(&self, alpha: T, a: &Csr<T, I>, b: &Csr<T, I>) -> Result<Csr<T, I>> {
+        // `routine` keeps all of the steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("spgemm", || self.multiply_sparse(alpha, &a.storage, &b.storage).map(SparseMatrix::new))
     }
 
@@ -85,6 +76,7 @@ impl RocSparse {
             spgemm(handle, Stage::rocsparse_spgemm_stage_buffer_size, bytes, null_mut())
         })?;
         let run_stage = |stage, output: &Storage<T, I>| {
+            // `submit` locks the stream, and orders the call after the earlier work on these buffers.
             let buffers = [&inputs[..], &output.spans(), &[workspace.span()]].concat();
             self.submit(&buffers, |handle| spgemm(handle, stage, &mut workspace.len(), workspace.raw()))
         };

@@ -1,18 +1,8 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
-//! SpMM: the product of a sparse matrix and a dense one.
+//! SpMM: the product of a sparse matrix and a dense one on the GPU.
 //!
 //! This wraps the three stages of `rocsparse_spmm`: sizing the workspace, preprocessing, and computing. It makes every
 //! supported release give the same result for a matrix with no entries, for a `beta` of zero, and for dense matrices in
 //! different orders.
-//!
-//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names the
-//! sparse matrix's three arrays. `allocate_workspace` submits the first stage, and allocates the scratch memory that
-//! rocSPARSE asks for, uninitialised and never empty. `routine` keeps a whole method out of any graph capture (it fails
-//! during one), and starts each error with the method's name.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ptr::null_mut;
 
@@ -50,6 +40,7 @@ impl RocSparse {
         c: MatrixMut<T>,
     ) -> Result<()> {
         let a = a.into();
+        // `routine` keeps all of the steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("spmm", || self.multiply_dense(alpha, a, b, beta, c.into_matrix()))
     }
 
@@ -117,6 +108,7 @@ impl RocSparse {
             run_stage(handle, Stage::rocsparse_spmm_stage_buffer_size, bytes, null_mut())
         })?;
         let [outer, inner, values] = storage.spans();
+        // `submit` locks the stream, and orders the calls after the earlier work on these buffers.
         self.submit(&[outer, inner, values, b.view.span(), c.view.span(), workspace.span()], |handle| {
             run_stage(handle, Stage::rocsparse_spmm_stage_preprocess, &mut workspace.len(), workspace.raw())?;
             run_stage(handle, Stage::rocsparse_spmm_stage_compute, &mut workspace.len(), workspace.raw())

@@ -1,18 +1,8 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
-//! SpMV: the product of a sparse matrix and a dense vector.
+//! SpMV: the product of a sparse matrix and a dense vector on the GPU.
 //!
 //! rocSPARSE runs a product in three stages: the size of the workspace, preprocessing, and the computation. Normally
 //! [`RocSparse::spmv`] runs all three, with an algorithm that needs no analysis. [`RocSparse::analyse`] preprocesses a
 //! CSR matrix once for the *adaptive* algorithm, which balances uneven rows, and later products then skip that stage.
-//!
-//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names the
-//! matrix's three arrays. `allocate_workspace` submits the first stage, and allocates the scratch memory that rocSPARSE
-//! asks for, uninitialised and never empty. `routine` keeps a whole method out of any graph capture (it fails during
-//! one), and starts each error with the method's name.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -120,6 +110,7 @@ impl RocSparse {
         y: &mut impl DevicePtrMut<T>,
     ) -> Result<()> {
         let a = a.into();
+        // `routine` keeps all of the steps out of any graph capture, and starts each error with the method's name.
         self.stream().routine("spmv", || self.multiply_vector(alpha, a, x.as_view(), beta, y.as_view_mut()))
     }
 
@@ -179,6 +170,7 @@ impl RocSparse {
         let run_stage = |handle, stage| unsafe { spmv.run_stage(handle, stage, &mut workspace.len(), workspace.raw()) };
 
         let [outer, inner, values] = storage.spans();
+        // `submit` locks the stream, and orders the calls after the earlier work on these buffers.
         let buffers = [outer, inner, values, x.span(), y.span(), workspace.span()];
         match analysis {
             Some(analysis) => analysis.submit(&buffers, |handle| run_stage(handle, COMPUTE)),

@@ -1,16 +1,8 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
 //! A sparse matrix's three arrays on the device, whatever its format.
 //!
 //! [`Storage`] is what every routine works on, below the public [`SparseMatrix`](super::SparseMatrix), whose docs say
 //! what `outer`, `inner` and `values` hold. A `Storage` is either uploaded from a validated [`Pattern`], or filled by
 //! rocSPARSE. Where rocSPARSE must first count a result's entries, an [`UnsizedResult`] leads to its `Storage`.
-//!
-//! A `Span` names a buffer that a library call touches, so that the call can be ordered after the buffer's earlier
-//! work.
-//!
-//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
-//! through the argument between the bars.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -96,7 +88,8 @@ impl<T: Scalar, I: Index> Storage<T, I> {
         self.inner.len()
     }
 
-    /// The memory of `outer`, `inner` and `values`, to list in [`RocSparse::submit`](super::RocSparse::submit).
+    /// The memory of `outer`, `inner` and `values`, to list in [`RocSparse::submit`](super::RocSparse::submit), which
+    /// orders a call after the earlier work on that memory.
     pub fn spans(&self) -> [Span<'_>; 3] {
         [self.outer.as_view().span(), self.inner.as_view().span(), self.values.as_view().span()]
     }
@@ -161,6 +154,7 @@ impl<T: Scalar, I: Index> UnsizedResult<T, I> {
         let descriptor = self.descriptor.raw();
         let mut rows = 0;
         let mut cols = 0;
+        // `get!` returns what the call writes through the argument between the bars.
         // SAFETY: the descriptor is live, and the other arguments are the results' places.
         let count: i64 =
             unsafe { get!(|nnz| rocsparse::rocsparse_spmat_get_size(descriptor, &raw mut rows, &raw mut cols, nnz)) }?;

@@ -1,5 +1,3 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
 //! One sparse triangular solve (SpSV): forward or back substitution, analysed once and then run many times.
 //!
 //! [`Triangular`](super::Triangular) and both preconditioners are made of [`Substitution`]s. rocSPARSE's analysis finds
@@ -9,13 +7,6 @@
 //! The exception is a matrix whose [pivots](super::pivots) are out of the range that rocSPARSE can divide by. The
 //! substitution then analyses and solves a copy that is divided by a power of two, and must be replaced when the values
 //! change.
-//!
-//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
-//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names the
-//! matrix's three arrays. `allocate_workspace` submits a query of the size, and allocates the scratch memory that
-//! rocSPARSE asks for, uninitialised and never empty.
-//!
-//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -141,6 +132,7 @@ impl<T: Scalar, I: Index> Substitution<T, I> {
         let spsv = Spsv { operation, alpha, a: analysis.descriptors().raw(), b, x };
 
         let [outer, inner, values] = a.spans();
+        // `submit` locks the stream, and orders the call after the earlier work on these buffers.
         // SAFETY: `a` is valid, the vectors' lengths fit it, and the workspace is the one that it was analysed with.
         analysis.submit(&[outer, inner, values, b.span(), x.span(), workspace.span()], |handle| unsafe {
             spsv.run_stage(handle, Stage::rocsparse_spsv_stage_compute, &mut workspace.len(), workspace.raw())

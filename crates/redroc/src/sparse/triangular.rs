@@ -1,6 +1,4 @@
-//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
-//!
-//! Solves with one triangle of a sparse matrix.
+//! Solves linear systems with one triangle of a sparse matrix.
 //!
 //! A [`Triangular`] owns its matrix, so that the values change only through [`Triangular::set_values`]. The
 //! [pivots](super::pivots) (the diagonal's values) are checked on the host whenever values are set, and so a solve
@@ -8,9 +6,6 @@
 //!
 //! If the pivots are too large or too small for rocSPARSE to divide by, a `Substitution` solves with its own copy of
 //! the matrix, divided by 2^`scale_exponent`. That exponent is 0 for nearly every matrix, and then there is no copy.
-//!
-//! The set-up, the solves and `set_values` run inside `routine`, which fails during a graph capture, keeps one from
-//! beginning between the steps, and starts each error with the method's name.
 
 use std::fmt;
 use std::sync::OnceLock;
@@ -52,6 +47,7 @@ impl RocSparse {
         diagonal: Diagonal,
     ) -> Result<Triangular<T, I>> {
         let stream = self.stream();
+        // `routine` keeps all of the steps out of any graph capture, and starts each error with the method's name.
         stream.routine("triangular", || {
             check::square("`a`", a.storage.geometry.shape())?;
             let pivot_positions = match diagonal {

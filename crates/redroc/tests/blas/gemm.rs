@@ -1,20 +1,9 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//! Tests rocBLAS's general matrix products (single, batched and in mixed precision) against the products of [`Host`]
+//! matrices.
 //!
-//! General matrix products, plain, batched and in mixed precision, against the products of [`Host`] matrices.
-//!
-//! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
-//! `vector`, `matrix` and the like upload one with gaps between its elements. The increment or leading dimension is
-//! random, and an increment may be negative.
-//!
-//! `scalars` gives a fixed α and β, and `pairs` every pair from two lists. `ran(result, refused)` asserts that redroc
-//! itself refused the call as `Unsupported` if `refused`, and that it succeeded otherwise. It returns whether the call
-//! ran. `Op::N`, `T` and `H` are no operation, the transpose and the conjugate transpose. Sizes other than 0 and 1 are
-//! arbitrary.
-//!
-//! `assert_holds` downloads an operand, and compares it with a host matrix that it first rounds to the element type.
-//! Each element must be within `tolerance·(1 + |expected|)`, with 1e-12 in double precision and 2e-5 otherwise, so a
-//! NaN fails. Both are margins for the few results that are not exact. Only stored elements are compared: the gaps, and
-//! all outside a stored triangle or band, must still hold their padding.
+//! The `Rig` makes matrices of small integers, and uploads them with a random leading dimension. `assert_holds`
+//! compares a result with the host's, to within rounding, and checks that its padding is unchanged. Sizes other than 0
+//! and 1 are arbitrary.
 
 use half::{bf16, f16};
 use num_complex::Complex64 as Z;
@@ -59,11 +48,13 @@ pub fn products_match_the_host<T: Tested>(rig: &mut Rig) {
         let conjugates_across_orders = |op, order| op == Op::H && order != order_c;
         let refused =
             T::IS_COMPLEX && (conjugates_across_orders(op_a, order_a) || conjugates_across_orders(op_b, order_b));
+        // `ran` asserts that redroc gave `Unsupported` if `refused`, and that the call succeeded otherwise.
         if ran(rig.blas.gemm(alpha, a.op(op_a), b.op(op_b), beta, c.get_mut()), refused) {
             c.assert_holds(&((&host_a * &host_b).times(alpha) + host_c.times(beta)));
         }
     };
 
+    // Each storage order, with every pair of operations: none (`N`), the transpose (`T`) or its conjugate (`H`).
     for (ops, order) in pairs(pairs(Op::ALL, Op::ALL), STORAGE_ORDERS) {
         check(rig, (7, 5, 9), ops, [order; 3]);
     }

@@ -1,24 +1,7 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//! Tests the rocBLAS handle among threads, drops, graph captures and faults, and with a rocBLAS that lacks kernels.
 //!
-//! The rocBLAS handle: threads, lifetimes, captures, faults, and a rocBLAS that lacks kernels.
-//!
-//! The computations here are small enough for their results to be written out.
-//!
-//! A `Rig` supplies a handle on a stream of its own. `Child` runs a closure in a child process. `fault` makes a kernel
-//! fault, and `drop_in_a_capture` drops a handle while its stream records a graph, which must still replay.
-//! `leave_an_error` makes an unrelated HIP call fail, so that HIP's last error for this thread is set when the library
-//! runs.
-//!
-//! The lengths of vectors and the numbers of repeats are arbitrary.
-//!
-//! `assert_a_clone_keeps_it` clones a handle and drops the original. The clone must have the same raw handle, and the
-//! library must still report its stream. `assert_outlives_another_capture` runs its closure in a child process while
-//! another stream captures, where it may fail, and then outside the capture, where it must succeed. `fault` also waits
-//! for its faulting kernel, and asserts that the wait gives `ErrorKind::Fault`.
-//!
-//! A `Child` starts this test again from its beginning, runs only the closure with the child's own name, and exits. Its
-//! `run` fails the test if the closure does. Its `try_run` returns how the child ended (`None` only inside a child with
-//! another name) and asserts nothing, so a panic there fails the test only through the parent's own checks.
+//! The computations are small enough for their results to be written out. The lengths of vectors and the numbers of
+//! repeats are arbitrary.
 
 use redroc::ErrorKind;
 use redroc::blas::{Axpy, Dot, Gemm, RocBlas};
@@ -40,6 +23,7 @@ fn missing_kernels_are_an_error_that_names_the_gpu() {
     // Each has the child's name, the folder that it looks in, and the GPUs that the error must list.
     let cases = [("others", folder.path().into(), "gfx1, gfx2"), ("none", folder.path().join("x"), "none")];
     for (part, path, others) in cases {
+        // A `Child` starts this test again in another process, and runs only the closure with its own name.
         Child::new(part).env("ROCBLAS_TENSILE_LIBPATH", path).run(|| {
             let context = HipContext::new(0).unwrap();
             // The error's text must contain each of these.
@@ -79,6 +63,7 @@ fn work_outlasts_its_handle_and_is_seen_from_another_stream() {
 
 #[test]
 fn a_handle_may_be_dropped_during_a_capture_or_after_a_fault() {
+    // `try_run` only reports how the child ended, so a panic there shows through the checks at the end.
     let ended = Child::new("fault").try_run(|| {
         let stream = HipContext::new(0).unwrap().new_stream().unwrap();
         let x = stream.clone_htod(&[2.0f32; 100_000]).unwrap();
@@ -86,9 +71,11 @@ fn a_handle_may_be_dropped_during_a_capture_or_after_a_fault() {
         for blas in [&first, &second] {
             assert_eq!(redroc::blas::Asum::asum(blas, &x).unwrap(), 200_000.0);
         }
+        // The graph that is being recorded at the drop must still replay.
         drop_in_a_capture(&stream, first);
         println!("the capture is over");
 
+        // Makes a kernel fault, and asserts that waiting for it gives `ErrorKind::Fault`.
         fault(&stream);
         drop(second);
     });
@@ -115,6 +102,7 @@ fn another_failed_call_is_not_blamed_on_a_routine() {
     let mut y = stream.alloc_zeros(1).unwrap();
     let one = Layout::col_major(1, 1);
     let a = Matrix::new(&x, one).unwrap();
+    // An unrelated HIP call fails, so that this thread's last error is set when rocBLAS runs.
     leave_an_error();
     blas.gemm(1.0, a, a, 0.0, MatrixMut::new(&mut y, one).unwrap()).unwrap();
     leave_an_error();
@@ -122,6 +110,7 @@ fn another_failed_call_is_not_blamed_on_a_routine() {
     assert_eq!(blas.dot(&x, &y).unwrap(), 27.0);
 }
 
+/// The closure may fail while another stream captures, but must succeed afterwards.
 #[test]
 fn a_capture_on_another_stream_does_no_lasting_harm() {
     crate::common::handles::assert_outlives_another_capture(|stream| {

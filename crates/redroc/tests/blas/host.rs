@@ -1,7 +1,5 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
-//!
-//! The reference for the tests: matrices on the host, computed with plain loops. Also the small helpers that the tests
-//! share.
+//! The reference for the rocBLAS tests: matrices on the host, computed with plain loops. The small helpers that those
+//! tests share are here too.
 
 use std::ops::{Add, Mul};
 

@@ -1,19 +1,7 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//! Tests rocBLAS at sizes where it splits its work into blocks and takes workspace, against plain loops on the host.
 //!
-//! Sizes at which rocBLAS splits its work into blocks and takes workspace, against plain loops on the host.
-//!
-//! The `direct` allocator gives each buffer an allocation of exactly its size, so the emulator sees any access past its
-//! end. (The emulator is the software GPU that runs these tests.) `isolated` selects that allocator in a child process.
-//!
-//! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
-//! `vector`, `matrix` and the like upload one with gaps between its elements. The increment or leading dimension is
-//! random, and an increment may be negative. `scalars` gives a fixed α and β.
-//!
-//! `assert_holds` downloads an operand, and compares it with a host matrix that it first rounds to the element type.
-//! Each element must be within `tolerance·(1 + |expected|)`, with 1e-12 in double precision and 2e-5 otherwise, so a
-//! NaN fails. Both are margins for the few results that are not exact. Only stored elements are compared: the gaps, and
-//! all outside a stored triangle or band, must still hold their padding. `rig.triangular(n, fill, k)` is a
-//! well-conditioned host matrix with `k` diagonals beside the main one.
+//! The `Rig` makes host matrices of small integers, and uploads them with a random increment or leading dimension.
+//! `assert_holds` compares a result with the host's, to within rounding, and checks that its padding is unchanged.
 
 use redroc::blas::{Amax, Diagonal, Dot, Fill, Gemm, Gemv, Hemv, Herk, Side, Trmm, Trmv, Trsm, Trsv};
 use redroc::matrix::Order::ColMajor;
@@ -59,7 +47,8 @@ fn check_blocked_routines<T: Tested>(rig: &mut Rig) {
     rig.blas.herk(real, b.get(), real, a.get_mut()).unwrap();
     a.assert_holds(&(&host_b * &host_b.h() + hermitian).times(real));
 
-    // Each solve must undo the product before it.
+    // Each solve must undo the product before it. `triangular` makes a well-conditioned matrix, and its last argument
+    // counts the diagonals beside the main one.
     let lower = rig.triangular::<T>(n, Fill::Lower, n);
     let a = rig.triangle::<T>(&lower, Storage::Full, Fill::Lower, ColMajor);
     let mut x = rig.vector(&host_x);
@@ -76,6 +65,8 @@ fn check_blocked_routines<T: Tested>(rig: &mut Rig) {
 
 #[test]
 fn blocked_routines_match_the_host_and_stay_in_bounds() {
+    // In this child process each buffer gets an allocation of exactly its size, so the emulated GPU sees any access
+    // past its end.
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         check_blocked_routines::<f32>(&mut Rig::new());
         check_blocked_routines::<num_complex::Complex64>(&mut Rig::new());

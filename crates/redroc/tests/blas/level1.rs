@@ -1,20 +1,10 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
-//!
-//! BLAS level 1, the routines on vectors, against plain loops on the host.
+//! Tests rocBLAS's level 1, the routines on vectors, against plain loops on the host.
 //!
 //! A rotation that rocBLAS constructs is checked against the equations that define it.
 //!
-//! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
-//! `vector`, `matrix` and the like upload one with gaps between its elements. The increment or leading dimension is
-//! random, and an increment may be negative. `scalars` gives a fixed α and β. `ran(result, refused)` asserts that
-//! redroc itself refused the call as `Unsupported` if `refused`, and that it succeeded otherwise. It returns whether
-//! the call ran.
-//!
-//! `assert_holds` downloads an operand, and compares it with a host matrix that it first rounds to the element type.
-//! Each element must be within `tolerance·(1 + |expected|)`, with 1e-12 in double precision and 2e-5 otherwise, so a
-//! NaN fails. Both are margins for the few results that are not exact. Only stored elements are compared: the gaps, and
-//! all outside a stored triangle or band, must still hold their padding. `assert_close` compares two numbers in that
-//! way, with 2e-5 for every type.
+//! The `Rig` makes host vectors of small integers, and `strided` uploads one with a given increment. `assert_holds`
+//! compares a result with the host's, to within rounding, and checks that the gaps between its elements are unchanged.
+//! `assert_close` compares two numbers, in single precision for every type.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::{
@@ -100,7 +90,8 @@ pub fn reductions_match_the_host<T: Tested>(rig: &mut Rig) {
             assert_close(got, expected);
         }
 
-        // A position that stays on the GPU is refused for a vector that is stored backwards.
+        // A position that stays on the GPU is refused for a vector that is stored backwards. `ran` asserts that redroc
+        // gave `Unsupported` in that case, and that the call succeeded otherwise.
         let backwards = incx < 0 && n > 1;
         ran(blas.amax_one_based_into(x.get(), &mut positions.slice_mut(..1).unwrap()), backwards);
         if ran(blas.amin_one_based_into(x.get(), &mut positions.slice_mut(1..).unwrap()), backwards) {

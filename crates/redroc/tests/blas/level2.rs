@@ -1,28 +1,16 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//! Tests rocBLAS's level 2, the routines on a matrix and vectors, against plain loops on the host.
 //!
-//! BLAS level 2, the routines on a matrix and vectors, against plain loops on the host.
-//!
-//! Each runs in every storage, order and operation. A combination that rocBLAS cannot express must be refused: see
-//! [`ran`].
+//! Each runs in every storage, order and operation: none (`Op::N`), the transpose (`T`) or the conjugate transpose
+//! (`H`). redroc must refuse a combination that rocBLAS cannot express. [`ran`] takes a call's result and whether that
+//! refusal is expected, asserts so, and returns whether the call ran.
 //!
 //! rocBLAS is column-major, so a row-major matrix is passed as its transpose. For complex types that can leave a
 //! conjugate without a transpose, which rocBLAS lacks. That is why the complex row-major cases that conjugate are
 //! refused.
 //!
-//! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
-//! `vector`, `matrix` and the like upload one with gaps between its elements. The increment or leading dimension is
-//! random, and an increment may be negative.
-//!
-//! `scalars` gives a fixed α and β, and `pairs` every pair from two lists. `ran(result, refused)` asserts that redroc
-//! itself refused the call as `Unsupported` if `refused`, and that it succeeded otherwise. It returns whether the call
-//! ran. `Op::N`, `T` and `H` are no operation, the transpose and the conjugate transpose. Sizes other than 0 and 1 are
-//! arbitrary.
-//!
-//! `assert_holds` downloads an operand, and compares it with a host matrix that it first rounds to the element type.
-//! Each element must be within `tolerance·(1 + |expected|)`, with 1e-12 in double precision and 2e-5 otherwise, so a
-//! NaN fails. Both are margins for the few results that are not exact. Only stored elements are compared: the gaps, and
-//! all outside a stored triangle or band, must still hold their padding. `rig.triangular(n, fill, k)` is a
-//! well-conditioned host matrix with `k` diagonals beside the main one.
+//! The `Rig` makes host matrices of small integers, and uploads them with a random increment or leading dimension.
+//! `assert_holds` compares the stored elements with the host's, to within rounding. The gaps, and all outside a stored
+//! triangle or band, must be unchanged. Sizes other than 0 and 1 are arbitrary.
 
 use redroc::blas::{Banded, Diagonal, Gbmv, Gemv, Ger, Hemv, Her, Her2, Symv, Syr, Syr2, Trmv, Trsv};
 use redroc::matrix::Order::RowMajor;
@@ -161,6 +149,7 @@ pub fn triangular_products_and_solves_match_the_host<T: Tested>(rig: &mut Rig) {
         // options.
         let n = if case % 11 == 0 { 0 } else { 11 };
         let diagonal = rig.pick(&[Diagonal::NonUnit, Diagonal::Unit]);
+        // A well-conditioned matrix, with only as many diagonals as the storage holds.
         let host_a = rig.triangular::<T>(n, fill, storage.width(n));
         let host_x = rig.random::<T>(n, 1);
         let a = rig.triangle::<T>(&host_a, storage, fill, order);

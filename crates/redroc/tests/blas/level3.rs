@@ -1,26 +1,14 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//! Tests rocBLAS's level 3 other than `gemm` against plain loops on the host: sums, and products with a symmetric or
+//! triangular matrix.
 //!
-//! BLAS level 3 other than `gemm`, against plain loops on the host: sums, and products with a symmetric or triangular
-//! matrix.
+//! An operand in another storage order than the output is passed transposed. For complex types that can leave a
+//! conjugate without a transpose (as with `Op::H`, the conjugate transpose), which rocBLAS cannot express, so redroc
+//! must refuse it. [`ran`] takes a call's result and whether that refusal is expected, asserts so, and returns whether
+//! the call ran.
 //!
-//! A combination of orders and operations that rocBLAS cannot express must be refused: see [`ran`].
-//!
-//! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
-//! `vector`, `matrix` and the like upload one with gaps between its elements. The increment or leading dimension is
-//! random, and an increment may be negative.
-//!
-//! `scalars` gives a fixed α and β, and `pairs` every pair from two lists. `ran(result, refused)` asserts that redroc
-//! itself refused the call as `Unsupported` if `refused`, and that it succeeded otherwise. It returns whether the call
-//! ran. `Op::N`, `T` and `H` are no operation, the transpose and the conjugate transpose.
-//!
-//! An operand in another storage order than the output is passed transposed. So the refused cases are the complex ones
-//! that would then need a conjugate without a transpose.
-//!
-//! `assert_holds` downloads an operand, and compares it with a host matrix that it first rounds to the element type.
-//! Each element must be within `tolerance·(1 + |expected|)`, with 1e-12 in double precision and 2e-5 otherwise, so a
-//! NaN fails. Both are margins for the few results that are not exact. Only stored elements are compared: the gaps, and
-//! all outside a stored triangle or band, must still hold their padding. `rig.triangular(n, fill, k)` is a
-//! well-conditioned host matrix with `k` diagonals beside the main one.
+//! The `Rig` makes host matrices of small integers, and uploads them with a random leading dimension. `assert_holds`
+//! compares the stored elements with the host's, to within rounding. The gaps, and all outside a stored triangle, must
+//! be unchanged.
 
 use redroc::blas::{Diagonal, Geam, Hemm, Her2k, Herk, Side, Symm, Syr2k, Syrk, Trmm, Trsm};
 
@@ -139,6 +127,7 @@ pub fn triangular_products_and_solves_match_the_host<T: Tested>(rig: &mut Rig) {
         let fill = rig.pick(&FILLS);
         let diagonal = rig.pick(&[Diagonal::NonUnit, Diagonal::Unit]);
         let size = if side == Side::Left { m } else { n };
+        // The matrix is well conditioned. The last argument counts its diagonals beside the main one.
         let host_a = rig.triangular::<T>(size, fill, size);
         let host_b = rig.random::<T>(m, n);
         let host_c = rig.random::<T>(m, n);

@@ -1,6 +1,5 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
-//!
-//! rocBLAS's safe API, through the real library. The same binary runs on every ROCm release.
+//! Tests `redroc::blas`, the safe API over AMD's library of dense linear algebra, through the real rocBLAS. The same
+//! binary runs on every ROCm release.
 //!
 //! Results are compared with plain loops on the host, in [`host`]. [`rig`] makes the inputs and uploads them in each
 //! kind of storage. Outside [`sweep`] and [`range`], inputs are small integers, so most results are exact whatever the

@@ -1,23 +1,13 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
-//!
-//! Norms, extremes, rotations and divisions over the whole range of each type, and with values that are not finite.
+//! Tests BLAS's norms, extremes, rotations and divisions over the whole range of each type, and with values that are
+//! not finite.
 //!
 //! A norm is compared with one that the host accumulates with `hypot`, and a rotation with the equations that define
 //! it. The inputs of the other tests are built so that the answer is known. Tolerances are small multiples of the
-//! type's ε, plus the spacing of subnormal numbers where a result can be subnormal. ε is the distance from 1 to the
-//! type's next number. The multiples (4, 8 and 16) are margins, not derived bounds: each must cover the few roundings
-//! in one rotation or division.
+//! type's machine epsilon ε, plus the spacing of subnormal numbers where a result can be subnormal. The multiples (4, 8
+//! and 16) are margins, not derived bounds: each must cover the few roundings in one rotation or division.
 //!
-//! A `Rig` holds a rocBLAS handle and a seeded generator. It makes `Host` matrices of small integers, and uploads them.
-//! `pairs` gives every pair from two lists. `T::narrow` rounds a `Z` (a complex `f64`) to `T`, and `wide` converts
-//! back.
-//!
-//! `Format::scales` gives five powers of two. Those at indices 0 and 4 are near the ends of the type's range, those at
-//! 1 and 3 have squares that underflow and overflow, and the one at 2 is 1. `NOT_FINITE` is NaN, +∞ and −∞.
-//! `ORDERS` is 31, 32, 33, 63, 64, 66, 127, 128 and 130: sizes around those of rocBLAS's blocks.
-//!
-//! An upload gets a random increment or leading dimension. Its `elements` downloads each stored element, with its row
-//! and column.
+//! The host computes in `Z`, a complex `f64`: `T::narrow` rounds that to `T`, and `wide` converts back. The `Rig`
+//! uploads operands with a random increment or leading dimension.
 
 use num_complex::{Complex32, Complex64 as Z};
 use redroc::blas::{Amax, Amin, Diagonal, Fill, Nrm2, Real, Rotation, Rotg, Rotmg, Side, Trsm, Trsv};
@@ -42,8 +32,9 @@ for_each_type!(
 /// A length that takes three workgroups, since redroc's reductions give each 2048 elements.
 const LONG: usize = 5000;
 
-/// The format's five scales, and then the two ends of its range: a subnormal number at index 5, and a quarter of the
-/// largest power of two at index 6.
+/// Seven powers of two, of which the first five are the format's own scales. Those at indices 0 and 4 are near the ends
+/// of the type's range, those at 1 and 3 have squares that underflow and overflow, and the one at 2 is 1. Then come the
+/// ends themselves: a subnormal number at index 5, and a quarter of the largest power of two at index 6.
 fn scales<T: Wide>() -> Vec<f64> {
     let format = format_of::<T>();
     // Dividing the smallest normal number by 1024 gives a subnormal one that has lost 10 bits of precision.
@@ -86,7 +77,7 @@ fn norms_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
         }
     };
 
-    // The lengths are 1, 33, 130 and `LONG`.
+    // `ORDERS` has sizes around those of rocBLAS's blocks. The lengths here are 1, 33, 130 and `LONG`.
     for (scale, n) in pairs(scales::<T>(), [1, ORDERS[2], ORDERS[8], LONG]) {
         let x = rig.random::<T>(n, 1);
         check(rig, x.times(scale));
@@ -242,6 +233,7 @@ fn solves_divide_by_any_normal_number<T: Tested>(rig: &mut Rig) {
         let mut y = rig.matrix::<T>(&Host::new(n, 2, |_, _| pivot), ColMajor);
         rig.blas.trsv(a.get(), Diagonal::NonUnit, x.get_mut()).unwrap();
         rig.blas.trsm(Side::Left, T::narrow(Z::ONE), a.get(), Diagonal::NonUnit, y.get_mut()).unwrap();
+        // Each stored element comes with its row and column.
         for (_, _, one) in x.elements().into_iter().chain(y.elements()) {
             let is_excused = scale < least_normal && !one.wide().is_finite();
             assert!(is_excused || (one.wide() - 1.0).norm() <= 16.0 * format.epsilon, "{one:?} at scale {scale:e}");

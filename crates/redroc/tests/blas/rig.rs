@@ -1,6 +1,5 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
-//!
-//! Makes random operands, and uploads [`Host`] matrices in each storage that BLAS has.
+//! The fixture of the rocBLAS tests, which makes random operands and uploads [`Host`] matrices in each storage that
+//! BLAS has.
 //!
 //! The [`Rig`] chooses increments and leading dimensions at random. Each [`Device`] that it returns remembers where its
 //! elements are, so a test can compare a result with the host's and also see that nothing between them was written.
@@ -66,7 +65,8 @@ pub struct Device<T: Pod, Shape> {
 }
 
 impl<T: Wide, Shape: std::fmt::Debug> Device<T, Shape> {
-    /// Asserts that the stored elements are close to `expected`, and that the padding has not changed.
+    /// Asserts that the stored elements are close to `expected`, once that is rounded to `T`, and that the padding has
+    /// not changed. A NaN never passes.
     #[track_caller]
     pub fn assert_holds(&self, expected: &Host) {
         let got = self.buffer.stream().clone_dtoh(&self.buffer).unwrap();

@@ -1,16 +1,8 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
-//!
-//! Sizes that do not fit their buffers or each other.
+//! Tests the BLAS routines with sizes that do not fit their buffers or each other.
 //!
 //! The first test checks the texts of refusals. The others call each routine with random sizes, some of them wrong. No
-//! values are compared: the judge is the emulator, which faults at any access outside an allocation.
-//!
-//! A `Rig` holds a rocBLAS handle and a seeded generator, from which `pick` makes a random choice. `isolated` runs its
-//! closure in a child process with the given environment variables. The right sizes are 0, 1 or arbitrary small
-//! numbers, and the scalars and the numbers of rounds are arbitrary.
-//!
-//! `assert_refused` wants an error whose text has each of the given strings. The emulator is the software GPU that runs
-//! these tests. `batched(count, stride)` makes a layout a batch, and `with_ld` sets its leading dimension.
+//! values are compared: the judge is the emulated GPU, which faults at any access outside an allocation. The right
+//! sizes are 0, 1 or arbitrary small numbers, and the scalars and the numbers of rounds are arbitrary.
 
 use rand::Rng;
 use redroc::blas::*;
@@ -29,11 +21,14 @@ fn refusals_name_the_call_and_the_argument() {
     let mut y = stream.alloc_zeros::<f32>(4).unwrap();
     let wide = Matrix::new(&x, Layout::col_major(2, 3)).unwrap();
     let square = Layout::col_major(2, 2);
+    // A vector takes a length and an increment, and spans (length − 1)·|increment| + 1 elements.
     assert_refused(Vector::new(&x, 3, -3), &["holds 6", "increment -3", "needs 7"]);
     assert_refused(Vector::new(&x, 3, 0), &["increment", "zero"]);
+    // A packed triangle of order n has n(n + 1)/2 elements.
     assert_refused(Triangle::packed(&x, 4, Fill::Upper, Order::ColMajor), &["holds 6", "needs 10"]);
     assert_refused(wide.triangle(Fill::Lower), &["square", "2×3"]);
     let band = Band { rows: 2, cols: 2, below: 1, above: 1, order: Order::ColMajor, ld: 3 };
+    // Each column stores `below + above + 1` elements, and starts `ld` after the one before.
     assert_refused(Banded::new(&x, Band { ld: 2, ..band }), &["at least 3"]);
     assert_refused(Banded::new(&x, Band { ld: 4, ..band }), &["holds 6", "needs 7"]);
     assert_refused(Banded::new(&x, band).unwrap().triangle(), &["`below` or `above`"]);
@@ -42,6 +37,7 @@ fn refusals_name_the_call_and_the_argument() {
     assert_refused(blas.nrm2_into(&x, &mut y), &["nrm2_into: `result`", "not 4"]);
     let mut c = MatrixMut::new(&mut y, square).unwrap();
     assert_refused(blas.gemm(1.0, wide, wide, 0.0, c.reborrow()), &["gemm: `b` is 2×3", "3×2"]);
+    // Two matrices, at a stride of 1.
     let batch = Matrix::new(&x, square.batched(2, 1)).unwrap();
     assert_refused(blas.gemm(1.0, batch, batch, 0.0, c.reborrow()), &["gemm: `a` is a batch of 2"]);
     assert_refused(blas.geam(1.0, batch, 1.0, batch, c.reborrow()), &["geam: `a` must be one matrix"]);
@@ -230,7 +226,7 @@ impl Arbitrary<'_> {
 }
 
 /// Calls each routine `rounds` times. Each call must be refused before rocBLAS sees it, or run within its buffers,
-/// which the `direct` allocator gives no slack.
+/// which the `direct` allocator of this child process gives no slack.
 ///
 /// So that both outcomes are tested, over a tenth of each routine's calls must run, and over a tenth of all be refused.
 fn refused_or_in_bounds(routines: usize, rounds: usize, call: fn(&mut Arbitrary, usize) -> Result<()>) {

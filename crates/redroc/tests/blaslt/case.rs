@@ -1,6 +1,5 @@
-//! This is part of the tests of redroc's wrapper of hipBLASLt, AMD's GPU library of fused matrix products.
-//!
-//! One product, `d = activation(alpha·a·b + beta·c + bias)`, run on the GPU and compared with plain loops in `f64`.
+//! How the hipBLASLt tests run one product, `d = activation(alpha·a·b + beta·c + bias)`, on the GPU and compare it with
+//! plain loops in `f64`.
 //!
 //! A [`Case`] holds only layouts and options, which may be wrong on purpose. It makes its own buffers, with values
 //! whose sums are exact, so that the result may differ from the host's by its last rounding alone.
@@ -128,7 +127,8 @@ fn random<T: Number>(rng: &mut SmallRng, len: usize) -> Vec<T> {
 }
 
 impl Case {
-    /// The plain product of an m×k and a k×n matrix, with `a`, `b` and `d` dense in these orders.
+    /// The product of an m×k and a k×n matrix, with no scaling, bias or activation, and with `a`, `b` and `d` dense in
+    /// these orders.
     pub fn new([m, n, k]: [usize; 3], [a, b, d]: [Order; 3]) -> Self {
         let a = dense(a, m, k);
         let b = dense(b, k, n);

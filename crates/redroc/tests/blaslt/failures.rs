@@ -1,24 +1,11 @@
-//! This is part of the tests of redroc's wrapper of hipBLASLt, AMD's GPU library of fused matrix products.
-//!
-//! What hipBLASLt cannot do is an error, and never the end of the process.
+//! Tests that what hipBLASLt cannot do is an error, and never the end of the process.
 //!
 //! Each test sets up one cause, such as missing kernels, a capture, a full GPU or a fault, and checks the error's kind
 //! and text. Most run in a child process, because the cause lasts or is set by a variable.
 //!
 //! `Case::new([m, n, k], orders)` describes a product, whose sizes here are arbitrary. Its `run::<Input, Output>`
-//! compares it with the host's or returns the refusal, and `check` also unwraps. `handle` and `stream` make new ones.
-//! `isolated` and `Child` run a closure in a child process.
-//!
-//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within the
-//! output type's machine epsilon times the expected magnitude (plus a margin of 1e-5 with GELU), and the rest of the
-//! output's buffer keeps its values. With a β of zero that buffer starts as NaN. If `matmul` refuses, it must be
-//! unchanged. `check` also panics at a refusal, except where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with
-//! a bias or an activation.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text. A child starts this test again
-//! from its beginning, runs the closure and exits. Its name, "only" here, matters only to a test with several children.
-//! Its `try_run` returns how it ended and asserts nothing, so a panic there fails the test only through the parent's
-//! own checks.
+//! compares the result with the host's, or returns the refusal once it has seen that the output is unchanged. `check`
+//! also panics at a refusal.
 
 use half::{bf16, f16};
 use redroc::ErrorKind;
@@ -50,6 +37,7 @@ fn finding_no_algorithm_is_an_error_that_says_so() {
 #[test]
 fn a_gpu_without_kernels_is_an_error_that_names_it() {
     let empty = tempfile::tempdir().unwrap();
+    // The child starts this test again in another process, and runs the closure. Its name is arbitrary.
     Child::new("only").env("HIPBLASLT_TENSILE_LIBPATH", empty.path()).run(|| {
         let lt = handle();
         let gpu = lt.stream().context().properties().arch.processor();
@@ -148,6 +136,7 @@ fn a_second_architecture_in_one_process_is_an_error_that_says_why() {
 
 #[test]
 fn after_a_fault_every_call_is_an_error() {
+    // `try_run` only reports how the child ended, so a panic there shows through the checks at the end.
     let ended = Child::new("only").try_run(|| {
         let lt = handle();
         let one = Layout::col_major(1, 1);

@@ -1,22 +1,9 @@
-//! This is part of the tests of redroc's wrapper of hipBLASLt, AMD's GPU library of fused matrix products.
-//!
-//! hipBLASLt handles, their caches of algorithms and their workspaces, and the owned descriptors.
+//! Tests hipBLASLt handles, their caches of algorithms and their workspaces, and the owned descriptors.
 //!
 //! Products are compared with the host's by [`Case`], or are small enough for their results to be written out.
 //!
-//! `Case::new([m, n, k], orders)` describes a product. Its `check::<Input, Output>` runs it, and `run` with
-//! `Some(most)` also tries and returns up to that many of hipBLASLt's algorithms. `handle` and `stream` make new ones.
-//! `isolated` runs its closure in a child process with the given environment variables. Sizes and counts with no
-//! comment are arbitrary.
-//!
-//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within the
-//! output type's machine epsilon times the expected magnitude (plus a margin of 1e-5 with GELU), and the rest of the
-//! output's buffer keeps its values. With a β of zero that buffer starts as NaN. If `matmul` refuses, it must be
-//! unchanged. `check` also panics at a refusal, except where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with
-//! a bias or an activation.
-//!
-//! `assert_loads_between_compilations` stalls a compilation in a child process, and runs its closure on another thread.
-//! The named library must be loaded only after the compilation goes on.
+//! `Case::new([m, n, k], orders)` describes a product, and its `check::<Input, Output>` runs it. Sizes and counts with
+//! no comment are arbitrary.
 
 use std::ptr::null_mut;
 
@@ -62,7 +49,8 @@ fn the_cache_is_bounded() {
 fn workspace_is_provided_within_the_preference() {
     // The `direct` allocator gives each buffer exactly its size, so a kernel that overruns its workspace faults.
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
-        // Some algorithms for this small result with long sums need workspace. 256 is the most that a search returns.
+        // Some algorithms for this small result with long sums need workspace. `run` checks and returns up to the given
+        // number of algorithms, and 256 is the most that a search returns.
         let case = Case { beta: 1.0, bias: Bias::PerColumn, ..Case::new([9, 7, 1024], [Order::RowMajor; 3]) };
         let by_default = case.run::<f16, f16>(&handle(), Some(256)).unwrap();
         assert!(by_default.iter().any(|algorithm| algorithm.workspace_bytes() > 0), "{by_default:?}");
@@ -146,6 +134,7 @@ fn the_owned_descriptors_serve_raw_calls() -> Result<()> {
     let d = stream.alloc_zeros::<f32>(2)?;
     let layouts = [Layout::row_major(2, 3), Layout::col_major(3, 1), Layout::col_major(2, 1)];
     let layouts = layouts.map(|layout| MatrixLayout::new::<f32>(layout).unwrap());
+    // The orders are those of `a` and `b`.
     let desc = MatmulDesc::new(Order::RowMajor, Order::ColMajor, Activation::Relu)?;
     let pref = MatmulPref::new(0)?;
     assert_eq!(pref.max_workspace_bytes(), 0);
@@ -229,7 +218,8 @@ fn a_clone_shares_the_handle_and_its_choices() {
 }
 
 /// The library's constructors take the compiler's lock under the dynamic linker's, and a compilation does the opposite,
-/// so the two could deadlock.
+/// so the two could deadlock. The helper stalls a compilation and runs the closure on another thread, which must not
+/// load the library until the compilation goes on.
 #[test]
 fn the_library_is_not_loaded_during_a_compilation() {
     assert_loads_between_compilations("libhipblaslt", |stream| drop(HipBlasLt::new(stream).unwrap()));

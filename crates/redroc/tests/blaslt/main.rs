@@ -1,6 +1,5 @@
-//! This is part of the tests of redroc's wrapper of hipBLASLt, AMD's GPU library of fused matrix products.
-//!
-//! hipBLASLt's safe API, through the real library, against plain loops on the host.
+//! Tests redroc's safe API for hipBLASLt, AMD's library of fused matrix products, through the real library and against
+//! plain loops on the host.
 //!
 //! Most tests describe a product as a [`case::Case`], which runs it on the GPU and on the host. [`sweep`] tries awkward
 //! data, such as extreme scales and NaNs.

@@ -1,16 +1,9 @@
-//! This is part of the tests of redroc's wrapper of hipBLASLt, AMD's GPU library of fused matrix products.
+//! Tests every form of hipBLASLt's product, in every pair of types.
 //!
-//! Every form of the product, in every pair of types. [`Case::check`] compares each with plain loops on the host.
-//!
-//! `Case::new([m, n, k], orders)` is a plain product, and its other fields add options. The *epilogue* is the bias and
-//! the activation. `supported_size` adds 8 to m and n for the types whose kernels need that many. Sizes, paddings and
-//! scalars with no comment are arbitrary.
-//!
-//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within the
-//! output type's machine epsilon times the expected magnitude (plus a margin of 1e-5 with GELU), and the rest of the
-//! output's buffer keeps its values. With a β of zero that buffer starts as NaN. If `matmul` refuses, it must be
-//! unchanged. `check` also panics at a refusal, except where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with
-//! a bias or an activation.
+//! `Case::new([m, n, k], orders)` is just `a·b`, and its other fields add options. [`Case::check`] makes inputs whose
+//! sums are exact, and compares the result with plain loops on the host. The rest of the output's buffer must be
+//! unchanged. A refusal fails the test, unless the GPU is known to lack the kernel. Sizes, paddings and scalars with no
+//! comment are arbitrary.
 
 use half::{bf16, f16};
 use redroc::blaslt::Activation;
@@ -29,6 +22,8 @@ fn padded(layout: Layout, padding: usize) -> Layout {
     layout.with_ld(layout.ld + padding)
 }
 
+/// The *epilogue* is the bias and the activation. `supported_size` adds 8 to m and n for the types whose kernels need
+/// that many.
 fn every_order_and_epilogue_matches_the_host<T: Number, D: Number>() {
     let lt = handle();
     for orders in all_orders() {
@@ -98,6 +93,7 @@ fn empty_products_and_vectors_work<T: Number, D: Number>() {
 fn each_offered_algorithm_matches_the_host<T: Number, D: Number>() {
     let case = Case { beta: 1.0, bias: Bias::PerColumn, ..Case::new([19, 21, 33], [Order::RowMajor; 3]) };
     let lt = handle();
+    // For gfx90a, the kernels from `bf16` to `f32` take no bias.
     let case = if case.lacks_kernel::<T, D>(&lt) { Case { bias: Bias::None, ..case } } else { case };
     // Checks up to four algorithms.
     let algorithms = case.run::<T, D>(&lt, Some(4)).unwrap();

@@ -1,23 +1,10 @@
-//! This is part of the tests of redroc's wrapper of hipBLASLt, AMD's GPU library of fused matrix products.
-//!
-//! Shapes that do not fit are refused, and the rest stay within their buffers.
+//! Tests that hipBLASLt's product refuses shapes that do not fit, and that the rest stay within their buffers.
 //!
 //! [`Case`] compares each product that runs with the host's. With the `direct` allocator a buffer has no slack, so the
 //! emulator faults at any access outside it.
 //!
-//! `Case::new([m, n, k], orders)` is a plain product. Its `run::<Input, Output>` returns redroc's refusal, and with
-//! `Some(most)` also tries that many algorithms. `Excess` makes its buffers too long or too short. `isolated` runs its
-//! closure in a child process with the given environment variables.
-//! `batched(count, stride)` makes a layout a batch, `with_ld` sets its leading dimension, and `dense` is a layout with
-//! no padding. A case's `offset` is how many elements into its allocation each operand begins.
-//!
-//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within the
-//! output type's machine epsilon times the expected magnitude (plus a margin of 1e-5 with GELU), and the rest of the
-//! output's buffer keeps its values. With a β of zero that buffer starts as NaN. If `matmul` refuses, it must be
-//! unchanged. `check` also panics at a refusal, except where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with
-//! a bias or an activation.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
+//! `Case::new([m, n, k], orders)` is just `a·b`. Its `run::<Input, Output>` returns redroc's refusal, once it has seen
+//! that the output is unchanged. With `Some(most)` it also tries that many algorithms.
 
 use half::{bf16, f16};
 use rand::rngs::SmallRng;
@@ -37,6 +24,7 @@ fn a_refusal_names_the_argument() {
     let lt = handle();
     let good = Case::new([2, 3, 4], [Order::RowMajor; 3]);
     let row = Layout::row_major;
+    // An `Excess` makes buffers too long, or too short, by some elements.
     let bias_excess = |bias| Excess { bias, ..Excess::NONE };
     for (case, text) in [
         (Case { b: row(5, 3), ..good }, "`a` is 2×4, so `b` needs 4 rows, but it is 5×3"),
@@ -62,6 +50,7 @@ fn a_matrix_beyond_32_bit_offsets_is_refused() {
     // SAFETY: the length is false, but every call on it is refused before it reaches the GPU.
     let huge = unsafe { HipSlice::<f32>::from_raw(lt.stream(), address, 1 << 32, ()) };
     let one = Layout::col_major(1, 1);
+    // One row, with this leading dimension. Below, `batched` takes a count and a stride.
     let wide = |cols, ld| Layout::col_major(1, cols).with_ld(ld);
     for (a, d_layout, text) in [
         // One past the limit of 4 MiB, which is 2²⁰ elements of `f32`.
@@ -126,6 +115,7 @@ fn arbitrary_case(rng: &mut SmallRng) -> Case {
         bias: *BIASES.choose(rng).unwrap(),
         activation: *ACTIVATIONS.choose(rng).unwrap(),
         excess: arbitrary_excess(rng),
+        // How many elements into its allocation each operand begins.
         offset: rng.random_range(0..3),
     }
 }

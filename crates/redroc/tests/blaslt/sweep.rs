@@ -1,21 +1,9 @@
-//! This is part of the tests of redroc's wrapper of hipBLASLt, AMD's GPU library of fused matrix products.
+//! Tests hipBLASLt's product, with each bias and activation, on every kind of awkward [`Data`], such as an extreme
+//! scale or a NaN in one operand.
 //!
-//! The product, with each bias and activation, on every kind of awkward [`Data`].
-//!
-//! The reference is the same expression in [`Exact`] arithmetic, which also bounds the error. Padding is NaN. A NaN or
-//! an infinity in an operand must reach the results that depend on it, and no others.
-//!
-//! `Operands` makes the α, β and matrices of α·first·second + β·output for one kind of `Data`, such as an extreme scale
-//! or a NaN in one operand. They are `Exact` matrices: `f64` values on the host that carry a bound on rounding error
-//! through each operation. `Findings` records each case that panics, and fails the test when it is dropped. `ORDERS`
-//! has sizes on both sides of 32, 64 and 128, where kernels change their blocks. The quick tests use 9 and 33, which
-//! are below and just above 32.
-//!
-//! `assert_admits` accepts an element within about (2·(r + 2)·ε + ε′) times the sum of its terms' magnitudes. Here r
-//! counts the rounded operations in the `Exact` expression, ε′ is the element type's machine epsilon, and ε is the
-//! smaller of ε′ and `f32`'s. r·ε is the usual bound for a sum, and both 2s are margins. Where the expected value is
-//! not finite, the result must not be either, and a real infinity must keep its sign. A value too large for the type
-//! may overflow. In the expression, a zero factor cancels even a NaN, which stands for an element that is not read.
+//! The reference is the same expression in [`Exact`] arithmetic, which is `f64` on the host with a bound on the error:
+//! a few ε for each rounded operation, times the sum of the terms' magnitudes. Padding is NaN. A NaN or an infinity in
+//! an operand must reach the results that depend on it, and no others.
 
 use half::{bf16, f16};
 use num_complex::Complex64 as Z;
@@ -75,6 +63,7 @@ fn check_product<T: Element + Wide, D: Element + Wide>(
     // From 8 rows and columns, there are kernels for every storage order and pair of types, so the other side is 9.
     let [rows, cols] = if operands.rng.random() { [n, 9] } else { [9, n] };
     let [order_a, order_b, order_d] = [(); 3].map(|()| STORAGE_ORDERS[operands.rng.random_range(0..2)]);
+    // The operands are those of α·first·second + β·output.
     let alpha: f32 = operands.alpha();
     let beta: f32 = operands.beta();
     let a = operands.first::<T>(rows, n);
@@ -104,6 +93,7 @@ fn check_product<T: Element + Wide, D: Element + Wide>(
     let matrix_b = Matrix::new(&device_b, layout_b).unwrap();
     lt.matmul(matrix_a, matrix_b, MatrixMut::new(&mut device_d, layout_d).unwrap(), options).unwrap();
 
+    // Here a zero factor cancels even a NaN, as it stands for an operand that is not read.
     let sum = a.product(&b).times(alpha).plus(&c.times(beta)).plus(&added);
     // `apply` keeps the sum's error bound, which holds because no activation has a slope much above 1.
     let expected = sum.apply(|x| activate(activation, x.re).into());
@@ -113,9 +103,11 @@ fn check_product<T: Element + Wide, D: Element + Wide>(
     expected.assert_admits(cells(layout_d).map(|(i, j)| (i, j, got[place(layout_d, i, j)])), format);
 }
 
-/// Checks each activation on each kind of data, with a random bias and with sizes that rotate through `orders`.
+/// Checks each activation on each kind of data, with a random bias and with sizes that rotate through `orders`. The
+/// callers choose those on both sides of 32, 64 or 128, where kernels change their blocks.
 fn sweep<T: Element + Wide, D: Element + Wide>(format: Format, orders: &[usize]) {
     let lt = handle();
+    // This records each case that panics, and fails the test when it is dropped.
     let mut findings = Findings::default();
     // The kind of data is replaced for each case below, so that one random generator runs through them all.
     let mut operands = Operands::new(Data::Zero, format);

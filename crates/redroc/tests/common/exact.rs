@@ -1,6 +1,5 @@
-//! This is part of the support code that the tests of redroc's wrappers of AMD's GPU maths libraries share.
-//!
-//! Matrix expressions on the host, with the bound on a computed result's error.
+//! The reference for the maths libraries' sweeps over awkward data: matrix expressions on the host, with the bound on a
+//! computed result's error.
 //!
 //! A sum of n products, in any order, is wrong by at most about n·ε times the sum of the terms' magnitudes. Here ε is
 //! the distance from 1 to the type's next number, and *a rounding* is one relative error of ε. So each element carries

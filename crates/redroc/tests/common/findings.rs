@@ -1,5 +1,3 @@
-//! This is part of the support code that the tests of redroc's wrappers of AMD's GPU maths libraries share.
-//!
 //! Lets a sweep (a test that runs many cases in a loop) go on after a case fails, so that one run lists every failure.
 
 use std::fmt::Display;

@@ -1,11 +1,6 @@
-//! This is part of the support code that the tests of redroc's wrappers of AMD's GPU maths libraries share.
-//!
 //! Checks that every maths library's handle must pass: clones, graph captures, faults, and loading beside the compiler.
 //!
 //! Each library's tests call these with closures that make and use their own kind of handle.
-//!
-//! `isolated` runs its closure in a child process with the given environment variables. A *capture* records a stream's
-//! work into a graph, and does not run it.
 
 use std::fmt::Debug;
 use std::io::Write;
@@ -55,8 +50,9 @@ pub fn assert_a_clone_keeps_it<H: Clone, Raw: Copy + PartialEq + Debug, Status>(
     assert_eq!(bound, stream.as_raw());
 }
 
-/// Drops an idle handle while `stream` captures. The drop must not break the capture, so an arbitrary fill that is
-/// recorded after it must still give a graph that can be launched twice.
+/// Drops an idle handle while `stream` captures, which is to record its work into a graph without running it. The drop
+/// must not break the capture, so an arbitrary fill that is recorded after it must still give a graph that can be
+/// launched twice.
 pub fn drop_in_a_capture<H>(stream: &Arc<HipStream>, handle: H) {
     let mut x = stream.alloc_zeros::<u32>(2).unwrap();
     stream.synchronize().unwrap();
@@ -73,8 +69,8 @@ pub fn drop_in_a_capture<H>(stream: &Arc<HipStream>, handle: H) {
     stream.synchronize().unwrap();
 }
 
-/// Makes, uses and drops a handle while another stream captures. Making or using the handle may fail, but the process
-/// must go on, and the library must work afterwards.
+/// In a child process, makes, uses and drops a handle while another stream captures. Making or using the handle may
+/// fail, but the process must go on, and the library must work afterwards.
 pub fn assert_outlives_another_capture(whole_life: fn(&Arc<HipStream>) -> redroc::Result<()>) {
     isolated(&[], || {
         let own = stream();

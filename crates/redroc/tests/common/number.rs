@@ -1,6 +1,5 @@
-//! This is part of the support code that the tests of redroc's wrappers of AMD's GPU maths libraries share.
-//!
-//! Converts every element type to and from `Complex64`, so that one host reference serves for all of them.
+//! Converts every element type to and from `Complex64`, so that the maths libraries' tests need only one host reference
+//! for all of them.
 
 use num_complex::{Complex32, Complex64 as Z};
 use redroc::hip::Pod;

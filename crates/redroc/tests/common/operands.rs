@@ -1,13 +1,9 @@
-//! This is part of the support code that the tests of redroc's wrappers of AMD's GPU maths libraries share.
-//!
-//! The operands of a sweep, for routines of the form α·first·second + β·output.
+//! Makes the operands with which the maths libraries' sweeps test routines of the form α·first·second + β·output.
 //!
 //! A *sweep* is a test that runs a routine once for each kind of [`Data`]. [`Operands`] makes the scalars and matrices
 //! of that kind, as [`Exact`] values that the test both uploads and computes its expected result from.
 //!
-//! `Format::scales` gives five powers of two. Those at indices 0 and 4 are near the ends of the type's range, those at
-//! 1 and 3 have squares that underflow and overflow, and the one at 2 is 1. `NOT_FINITE` is NaN, +∞ and −∞. The fixed
-//! numbers here (the seed, α, β and the constant 0.3) are arbitrary.
+//! The fixed numbers here (the seed, α, β and the constant 0.3) are arbitrary.
 
 use num_complex::Complex64 as Z;
 use rand::rngs::SmallRng;
@@ -29,6 +25,9 @@ pub enum Role {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Data {
     /// The first factor and the output are multiplied by the scale with this index in [`Format::scales`].
+    ///
+    /// Those are five powers of two. The ones at indices 0 and 4 are near the ends of the type's range, those at 1 and
+    /// 3 have squares that underflow and overflow, and the one at 2 is 1.
     Scaled(usize),
     /// The first factor is multiplied by the scale with this index, and the second divided by it.
     Opposed(usize),
@@ -44,7 +43,7 @@ pub enum Data {
     Constant,
     /// The first factor's rows shrink from about 1 towards the square root of the smallest normal number.
     Graded,
-    /// One operand has this value in the middle, on both sides of its diagonal.
+    /// One operand has this value (NaN, +∞ or −∞) in the middle, on both sides of its diagonal.
     NotFinite(Role, f64),
     /// α is zero, and both factors are all NaN.
     ZeroAlpha,

@@ -1,17 +1,7 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//! Tests that two MIOpen calls of different sizes never share a cached kernel.
 //!
-//! MIOpen caches a handle's kernels under a key that joins their launch sizes with nothing between the digits. Two
-//! calls whose sizes differ but give the same key must not share a kernel. The second is compared with `tanh` on the
-//! host.
-//!
-//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
-//! GPU, and `output` makes a tensor of NaN for a result. `isolated` runs a closure in a child process with the given
-//! variables. The `direct` allocator neither caches buffers nor rounds their sizes up.
-//!
-//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
-//! each type's machine epsilon). A NaN never passes.
+//! MIOpen caches a handle's kernels under a key that joins their launch sizes with nothing between the digits, so
+//! different sizes can give the same key. The second of two such calls is compared with `tanh` on the host.
 
 use redroc::dnn::{Cell, Rnn, RnnConfig, Tensor};
 use redroc_tests::isolated;
@@ -20,7 +10,8 @@ use crate::host::{Host, Rig, shape};
 
 #[test]
 fn a_network_does_not_take_an_activation_kernel_of_another_size() {
-    // With exact buffers, a kernel of the wrong size that runs past the end of one faults.
+    // In this child process, buffers are neither cached nor rounded up, so a kernel of the wrong size that runs past
+    // the end of one faults.
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let mut rig = Rig::new();
         // 4 inputs and 4 units, run for one step on a batch of 11.
@@ -39,6 +30,7 @@ fn a_network_does_not_take_an_activation_kernel_of_another_size() {
         weights.values[wide.bias(0, 0).unwrap()].copy_from_slice(&biases.values);
         let x = Tensor::zeros(rig.dnn.stream(), shape(&[1, 1])).unwrap();
         let output = wide.forward(&rig.buffer(&weights), &[1], &x, None).unwrap();
+        // The error allowed is the type's tolerance times the largest expected magnitude.
         rig.check("tanh", &output.y, &Host { dims: vec![1, 444], ..biases.map(f64::tanh) });
     });
 }

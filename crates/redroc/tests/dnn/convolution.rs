@@ -1,23 +1,11 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
-//!
-//! Convolutions, their gradients, and fusion, against a direct sum of products on the host.
-//!
-//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
-//! GPU, and `output` makes a tensor of NaN for a result.
+//! Tests MIOpen's convolutions, their gradients, and fusion, against a direct sum of products on the host.
 //!
 //! The sizes are small and arbitrary, as images × channels × spatial axes for `x` and `y`, and filters × channels per
-//! group × spatial axes for `w`. A *tap* is one weight of a filter. A backward pass must give the gradient of `y · dy`,
-//! which `Host::gradient` finds by finite differences.
+//! group × spatial axes for `w`. A backward pass must give the gradient of `y · dy`, which `Host::gradient` finds by
+//! finite differences.
 //!
-//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
-//! each type's machine epsilon). A NaN never passes. Of a tensor with over 256 elements, `Host::gradient` computes only
-//! about 8, and `check` accepts any finite value for the rest. `Host::at` broadcasts: on an axis of size 1, any index
-//! reads element 0. `rig.layout` is state: it starts as NCHW, and each later `upload` or `output` is stored in it. A
-//! `Host` stays row-major, and comparisons follow the tensor's own layout.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
+//! The `Rig` uploads row-major `f64` tensors in its current `layout`, which starts as NCHW, and fills each `output`
+//! with NaN. Its `check` allows the type's tolerance times the largest expected magnitude.
 
 use redroc::ErrorKind;
 use redroc::dnn::{Activation, Convolution, Float, FusedConvolution, Layout};
@@ -59,8 +47,8 @@ impl<const D: usize> Case<D> {
     /// The forward pass, as a sum over every product.
     ///
     /// A convolution joins an *image* to a *feature map*, which is the side that the stride shrinks. The image is `x`,
-    /// unless the convolution is transposed. Each pair of a place in the map and a tap of the filter gives one place in
-    /// the image, and so one product.
+    /// unless the convolution is transposed. Each pair of a place in the map and a *tap* (one weight of the filter)
+    /// gives one place in the image, and so one product.
     pub fn on_host(&self, x: &Host, w: &Host, y_dims: &[usize]) -> Host {
         let mut y = Host::from_fn(y_dims, |_| 0.0);
         let is_transposed = self.transposed.is_some();
@@ -219,6 +207,7 @@ fn a_fusion_matches_or_is_reported_as_unsupported<T: Number>(rig: &mut Rig) {
                 fused.run(&device_x, &device_w, &device_bias, &mut y).unwrap();
                 // The fusion is dropped before its result has been waited for.
                 drop(fused);
+                // `at` broadcasts the bias along its axes of size 1.
                 let sum = Host::from_fn(&x.dims, |index| plain.at(index) + bias.at(index));
                 rig.check(activation, &y, &sum.map(|value| value.max(slope * value)));
             }

@@ -1,19 +1,7 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
-//!
-//! The connectionist temporal classification (CTC) loss, against a sum over every path.
+//! Tests MIOpen's connectionist temporal classification (CTC) loss against a sum over every path.
 //!
 //! A *path* chooses one class at each time step. It *spells* the labels that are left once repeats are merged and
 //! blanks dropped. The loss is −ln of the total probability of the paths that spell the target.
-//!
-//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
-//! GPU, and `output` makes a tensor of NaN for a result.
-//!
-//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
-//! each type's machine epsilon). A NaN never passes. Of a tensor with over 256 elements, `Host::gradient` computes only
-//! about 8, and `check` accepts any finite value for the rest. `Host::at` broadcasts: on an axis of size 1, any index
-//! reads element 0.
 
 use redroc::dnn::{CtcTarget, Shape, Tensor};
 use redroc_tests::assert_refused;
@@ -59,6 +47,7 @@ fn the_loss_and_its_gradient_match() {
         let mut losses = rig.output(&[3]);
         let mut dx = rig.output(&x.dims);
         rig.dnn.ctc_loss(&rig.upload(&x), &targets, blank, &mut losses.as_view_mut(), &mut dx).unwrap();
+        // `check` allows `f32`'s tolerance times the largest expected magnitude. `gradient` takes finite differences.
         rig.check(("losses", blank), &losses, &Host { dims: vec![3], values: on_host(&x, &targets, blank) });
         rig.check(("dx", blank), &dx, &x.gradient(|x| on_host(x, &targets, blank).iter().sum()));
     }
@@ -73,5 +62,6 @@ fn a_table_of_paths_beyond_32_bits_is_refused() {
     let labels = [1, 2].repeat(1 << 14);
     let targets = [CtcTarget { labels: &labels, steps: 1 << 16 }];
     let mut losses = stream.alloc_zeros(1).unwrap();
+    // Class 0 is the blank.
     assert_refused(dnn.ctc_loss(&zeros(), &targets, 0, &mut losses, &mut zeros()), &["ctc_loss: ", "too large"]);
 }

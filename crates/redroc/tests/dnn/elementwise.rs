@@ -1,19 +1,10 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//! Tests MIOpen's activations, softmax and dropout against their formulas on the host. Dropout's mask is read from its
+//! own output.
 //!
-//! Activation, softmax and dropout, against their formulas on the host. Dropout's mask is read from its own output.
+//! A backward pass must give the gradient of `y · dy`, which `Host::gradient` finds by finite differences.
 //!
-//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
-//! GPU, and `output` makes a tensor of NaN for a result. A backward pass must give the gradient of `y · dy`, which
-//! `Host::gradient` finds by finite differences.
-//!
-//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
-//! each type's machine epsilon). A NaN never passes. Of a tensor with over 256 elements, `Host::gradient` computes only
-//! about 8, and `check` accepts any finite value for the rest. `Host::at` broadcasts: on an axis of size 1, any index
-//! reads element 0. `Host::reduce(dims, f)` applies `f` across the axes where `dims` is 1, and keeps them with size 1.
-//! `rig.layout` is state: it starts as NCHW, and each later `upload` or `output` is stored in it. A `Host` stays
-//! row-major, and comparisons follow the tensor's own layout.
+//! The `Rig` uploads row-major `f64` tensors in its current `layout`, which starts as NCHW, and fills each `output`
+//! with NaN. Its `check` allows the type's tolerance times the largest expected magnitude.
 
 use redroc::dnn::{Activation, Float, Layout, Softmax};
 
@@ -48,6 +39,7 @@ fn activate(function: Activation, x: f64) -> f64 {
 fn activations_match<T: Number + Float>(rig: &mut Rig) {
     use Activation::*;
     rig.layout = Layout::Nhwc;
+    // Random values are odd sixteenths within ±2, and so clear of the activations' corners.
     let x = rig.random(DIMS);
     let dy = rig.random(DIMS);
     let device_x = rig.upload::<T>(&x);
@@ -68,6 +60,7 @@ fn activations_match<T: Number + Float>(rig: &mut Rig) {
 pub fn log_softmax(x: &Host, axis: usize) -> Host {
     let mut dims = x.dims.clone();
     dims[axis] = 1;
+    // `reduce` sums across the axis that is now 1, and `at` broadcasts along it.
     let sums = x.reduce(&dims, |values| values.iter().map(|value| value.exp()).sum());
     Host::from_fn(&x.dims, |index| x.at(index) - sums.at(index).ln())
 }
@@ -106,7 +99,8 @@ fn dropout_keeps_its_mask_for_the_gradient<T: Number + Float>(rig: &mut Rig) {
         let mut dx = rig.output(DIMS);
         let mask = rig.dnn.dropout(probability, seed, &rig.upload(&x), &mut y).unwrap();
         rig.dnn.dropout_backward(&mask, &rig.upload(&dy), &mut dx).unwrap();
-        // No element of `x` is zero, so a zero in `y` is one that was dropped. The others are scaled by 1 / (1 − p).
+        // The elements of `x` are odd sixteenths and never zero, so a zero in `y` is one that was dropped. The others
+        // are scaled by 1 / (1 − p).
         let kept: Vec<_> = rig.stream.clone_dtoh(&y.as_view()).unwrap().iter().map(|y| y.widen() != 0.0).collect();
         let factor = |index: &[usize]| if kept[x.offset(index)] { 1.0 / f64::from(1.0 - probability) } else { 0.0 };
         let on_host = |x: &Host| Host::from_fn(DIMS, |index| x.at(index) * factor(index));

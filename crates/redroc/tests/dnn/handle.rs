@@ -1,18 +1,8 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//! Tests a MIOpen handle among streams, threads, GPUs and graph captures, and the order of drops. The results are
+//! simple enough to state in each test.
 //!
-//! A MIOpen handle among streams, threads, GPUs and graph captures, and the order of drops. The results are simple
-//! enough to state in each test.
-//!
-//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
-//! GPU, and `output` makes a tensor of NaN for a result.
-//!
-//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
-//! each type's machine epsilon). A NaN never passes.
-//!
-//! `assert_a_clone_keeps_it` clones a handle and drops the original. The clone must have the same raw handle, and the
-//! library must still report its stream.
+//! Each `Rig` has a handle on a stream of its own. It uploads `f64` tensors from the host, and its `check` compares a
+//! result with one to within rounding.
 
 use redroc::dnn::{Activation, Miopen, RunningStatistics, Tensor};
 use redroc::hip::HipContext;

@@ -1,4 +1,4 @@
-//! Tensors on the host, which hold the expected results, and the [`Rig`]: the fixture of every test, which makes
+//! Tensors on the host, which hold the expected results, and the [`Rig`]: the fixture of every MIOpen test, which makes
 //! inputs, uploads them and compares outputs.
 //!
 //! A [`Host`] is always row-major and in `f64`. The rig converts it to the element type and layout under test.
@@ -49,7 +49,7 @@ macro_rules! number {
     )*};
 }
 
-// The tolerances are about 170 ε in `f32`, 6 ε in `f16` and 2.5 ε in `bf16`.
+// The tolerances are margins of about 170 ε in `f32`, 6 ε in `f16` and 2.5 ε in `bf16`, where ε is the machine epsilon.
 number! {
     f32: |value| value as f32, 2e-5, F32;
     f16: f16::from_f64, 6e-3, F16;

@@ -1,6 +1,4 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
-//!
-//! MIOpen's safe API, through the real library.
+//! Tests `redroc::dnn`, the safe API over AMD's library of neural network layers, through the real MIOpen.
 //!
 //! Forward passes are compared with host loops in `f64`. A backward pass is given a random `dy`, and must give the
 //! gradient of the scalar `forward(x) · dy`, which the host finds by finite differences of those loops. [`host`] has

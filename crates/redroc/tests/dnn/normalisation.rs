@@ -1,19 +1,10 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//! Tests MIOpen's batch normalisation and local response normalisation (LRN) against their formulas on the host.
 //!
-//! Batch normalisation and local response normalisation (LRN), against their formulas on the host.
+//! A backward pass must give the gradient of `y · dy`, which `Host::gradient` finds by finite differences. Of a large
+//! tensor, it computes only a few elements.
 //!
-//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
-//! GPU, and `output` makes a tensor of NaN for a result. A backward pass must give the gradient of `y · dy`, which
-//! `Host::gradient` finds by finite differences.
-//!
-//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
-//! each type's machine epsilon). A NaN never passes. Of a tensor with over 256 elements, `Host::gradient` computes only
-//! about 8, and `check` accepts any finite value for the rest. `Host::at` broadcasts: on an axis of size 1, any index
-//! reads element 0. `Host::reduce(dims, f)` applies `f` across the axes where `dims` is 1, and keeps them with size 1.
-//! `rig.layout` is state: it starts as NCHW, and each later `upload` or `output` is stored in it. A `Host` stays
-//! row-major, and comparisons follow the tensor's own layout.
+//! The `Rig` uploads row-major `f64` tensors in its current `layout`, which starts as NCHW, and fills each `output`
+//! with NaN. Its `check` allows the type's tolerance times the largest expected magnitude.
 
 use redroc::dnn::{BatchNorm, BatchNormMode, Float, Layout, Lrn, LrnRegion, RunningStatistics};
 
@@ -54,6 +45,7 @@ pub fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, dims: &[u
     let dy = rig.random(dims);
     let scale = rig.random(parameter_dims);
     let bias = rig.random(parameter_dims);
+    // `reduce` takes each statistic across the axes where `parameter_dims` is 1, and keeps them with size 1.
     let train = |x: &Host, scale: &Host, bias: &Host| {
         normalise(x, [scale, bias, &x.reduce(parameter_dims, mean), &x.reduce(parameter_dims, variance)])
     };

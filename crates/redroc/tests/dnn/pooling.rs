@@ -1,18 +1,10 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//! Tests MIOpen's pooling and its gradient against a loop over each window on the host.
 //!
-//! Pooling and its gradient, against a loop over each window on the host.
+//! The backward pass must give the gradient of `y · dy`, which `Host::gradient` finds by finite differences. Of a large
+//! tensor, it computes only a few elements.
 //!
-//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
-//! GPU, and `output` makes a tensor of NaN for a result. A backward pass must give the gradient of `y · dy`, which
-//! `Host::gradient` finds by finite differences. A *tap* is one place in a window.
-//!
-//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
-//! each type's machine epsilon). A NaN never passes. Of a tensor with over 256 elements, `Host::gradient` computes only
-//! about 8, and `check` accepts any finite value for the rest. `Host::at` broadcasts: on an axis of size 1, any index
-//! reads element 0. `rig.layout` is state: it starts as NCHW, and each later `upload` or `output` is stored in it. A
-//! `Host` stays row-major, and comparisons follow the tensor's own layout.
+//! The `Rig` uploads row-major `f64` tensors in its current `layout`, which starts as NCHW, and fills each `output`
+//! with NaN. Its `check` allows the type's tolerance times the largest expected magnitude.
 
 use rand::seq::SliceRandom;
 use redroc::dnn::{Float, Layout, Pooling, PoolingMode};
@@ -37,7 +29,8 @@ pub fn check<T: Number + Float, const D: usize>(
 ) {
     let on_host = |x: &Host| {
         Host::from_fn(y_dims, |at| {
-            // `None` for a tap in the padding. A place before the image wraps round, and so is out of bounds too.
+            // A tap is one place in the window, and gives `None` in the padding. A place before the image wraps round,
+            // and so is out of bounds too.
             let value_under = |tap: Vec<usize>| {
                 let mut from = at.to_vec();
                 for axis in 0..D {

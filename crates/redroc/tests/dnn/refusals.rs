@@ -1,9 +1,7 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//! Tests that MIOpen's safe API refuses wrong shapes and settings, with a message that names the call, the argument and
+//! the value.
 //!
-//! Wrong shapes and settings must be refused, with a message that names the call, the argument and the value.
-//!
-//! `assert_refused` wants an error whose text has each of the given parts. `Rig` supplies a MIOpen handle and its
-//! stream. Each call has one wrong argument, and the right ones are arbitrary.
+//! Each call has one wrong argument, and the right ones are arbitrary.
 
 use redroc::dnn::*;
 use redroc_tests::assert_refused;
@@ -44,8 +42,10 @@ fn settings_are_checked_against_shapes() {
     refused(plain.padding([0, 1 << 30]), x, &["axis 1 is too large"]);
     refused(plain.stride([3000, 3000]), x, &["stride", "too large"]);
     refused(plain.groups(0), x, &["`groups` is 0"]);
+    // The groups must divide the filters, and `x` needs a filter's 4 channels for each group.
     refused(plain.groups(4), x, &["axis 0 of `w` is 6", "4 groups"]);
     refused(plain.groups(2), x, &["`x` has 4 channels", "takes 8"]);
+    // A dilated filter spans (size − 1)·dilation + 1, which must fit the padded image.
     refused(plain.dilation([1, 3]), x, &["spans 7 on spatial axis 1", "has 5"]);
     refused(plain, shape(&[4, 5, 5]), &["`x` is 4×5×5", "4 axes"]);
     refused(plain, x.with_layout(Layout::Nhwc), &["`w`", "layout of `x`", "NHWC"]);
@@ -54,6 +54,7 @@ fn settings_are_checked_against_shapes() {
     refused(plain.transposed([0, 0]).padding([0, 2]), shape(&[1, 6, 2, 2]), &["`padding[1]`", "no output"]);
 
     let pooling = Pooling::new(PoolingMode::Max, [2, 2]);
+    // The padding may be at most half of the window.
     assert_refused(pooling.padding([0, 2]).output_shape(x), &["`padding[1]` is 2", "half"]);
     assert_refused(pooling.stride([0, 1]).output_shape(x), &["`stride[0]` is 0"]);
     assert_refused(Pooling::new(PoolingMode::Max, [6, 1]).output_shape(x), &["spans 6"]);

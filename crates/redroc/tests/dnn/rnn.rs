@@ -1,20 +1,10 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
-//!
-//! Recurrent networks, against each cell's formulas on the host, run one sequence and one step at a time.
+//! Tests MIOpen's recurrent networks against each cell's formulas on the host, run one sequence and one step at a time.
 //!
 //! Sequences are *packed*: `batches[t]` is how many are still running at step `t`, and the rows of `x` and `y` are
 //! those of step 0, then those of step 1, and so on.
 //!
-//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
-//! GPU, and `output` makes a tensor of NaN for a result. `Host::gradient` takes finite differences.
-//!
-//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
-//! each type's machine epsilon). A NaN never passes. `check_values` does the same for a bare buffer, with a given
-//! tolerance. Of a tensor with over 256 elements, `Host::gradient` computes only about 8, and `check` accepts any
-//! finite value for the rest. `Host::offset` gives an index's place in `values`, and broadcasts: on an axis of size 1,
-//! any index counts as 0.
+//! The host's tensors are row-major and in `f64`. `Host::gradient` takes finite differences, and `rig.check` allows the
+//! type's tolerance times the largest expected magnitude.
 
 use std::ops::Range;
 
@@ -199,6 +189,7 @@ fn check<T: Number + Float>(
 const BIASED: bool = true;
 const UNBIASED: bool = false;
 
+/// A *plain* network's cell has no gates, only a ReLU or a `tanh`.
 fn a_plain_network_matches<T: Number + Float>(rig: &mut Rig) {
     check::<T>(rig, Cell::Relu, [2, 1], UNEVEN, BIASED);
     check::<T>(rig, Cell::Tanh, [2, 2], UNEVEN, UNBIASED);

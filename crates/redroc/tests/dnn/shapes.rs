@@ -1,22 +1,11 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
-//!
-//! Seeded arbitrary shapes. Right ones must match the host references of the other modules, and wrong ones must be
-//! refused. Allocations are exact here, so a stray access is a fault.
-//!
-//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
-//! GPU, and `output` makes a tensor of NaN for a result. `isolated` runs a closure in a child process with the given
-//! variables. To *spoil* a call is to make exactly one of its arguments wrong.
+//! Tests MIOpen's routines with seeded arbitrary shapes. Right ones must match the host references of the other
+//! modules, and wrong ones must be refused. Allocations are exact here, so a stray access is a fault.
 //!
 //! The `check` functions of the other modules run one routine forward and backward on random tensors, and compare both
 //! with the host. LRN is local response normalisation, and CTC the connectionist temporal classification loss.
 //!
-//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
-//! each type's machine epsilon). A NaN never passes. `Host::at` broadcasts: on an axis of size 1, any index reads
-//! element 0. `Host::reduce(dims, f)` applies `f` across the axes where `dims` is 1, and keeps them with size 1.
-//! `rig.layout` is state: it starts as NCHW, and each later `upload` or `output` is stored in it. A `Host` stays
-//! row-major, and comparisons follow the tensor's own layout.
+//! The `Rig` uploads row-major `f64` tensors in its current `layout`, which starts as NCHW. Its `check` allows the
+//! type's tolerance times the largest expected magnitude.
 
 use rand::Rng;
 use rand::seq::IndexedRandom;
@@ -71,7 +60,7 @@ const FAMILIES: [Family; 12] = [
     Family::Rnn(Cell::Gru),
 ];
 
-/// Makes arguments that are right, but for at most one size, rank or buffer length.
+/// Makes arguments that are right, but for at most one size, rank or buffer length, which it *spoils*.
 struct Spoiler<'a> {
     rig: &'a mut Rig,
     /// How many choices are left before the wrong one.
@@ -131,6 +120,7 @@ impl Spoiler<'_> {
                 dnn.softmax_backward(Softmax::Along(1), &y, &tensor(DIMS)?, &mut tensor(DIMS)?)
             }
             Family::Dropout => {
+                // The probability and the seed are arbitrary.
                 let mask = dnn.dropout(0.5, 1, &x, &mut tensor(DIMS)?)?;
                 dnn.dropout_backward(&mask, &tensor(DIMS)?, &mut tensor(DIMS)?)
             }
@@ -333,7 +323,7 @@ fn arbitrary_tensor_operations_are_right_and_stay_in_bounds() {
         rig.dnn.add(2.0, &rig.upload(&x), &mut device_y).unwrap();
         rig.dnn.scale(-0.5, &mut device_y).unwrap();
         rig.dnn.bias_backward(&device_y, &mut db).unwrap();
-        // −0.5 · (y + 2x).
+        // −0.5 · (y + 2x), where `at` broadcasts `x` along its axes of size 1.
         let expected = Host::from_fn(&dims, |at| -0.5 * y.at(at) - x.at(at));
         rig.check((dims, broadcast_dims), &device_y, &expected);
         rig.check(("db", dims), &db, &expected.reduce(&bias, |values| values.iter().sum()));

@@ -1,18 +1,9 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//! Tests MIOpen's tensor arithmetic, changes of layout and reductions against the same operations on each element on
+//! the host.
 //!
-//! Tensor arithmetic, changes of layout and reductions, against the same operations on each element on the host.
-//!
-//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
-//! GPU, and `output` makes a tensor of NaN for a result.
-//!
-//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
-//! each type's machine epsilon). A NaN never passes. `check_values` does the same for a bare buffer, with a given
-//! tolerance. `Host::at` broadcasts: on an axis of size 1, any index reads element 0. `Host::reduce(dims, f)` applies
-//! `f` across the axes where `dims` is 1, and keeps them with size 1. `rig.layout` is state: it starts as NCHW, and
-//! each later `upload` or `output` is stored in it. A `Host` stays row-major, and comparisons follow the tensor's own
-//! layout.
+//! A `Host` is a row-major `f64` tensor, whose `at` broadcasts along axes of size 1. The `Rig` uploads one in its
+//! current `layout`, which starts as NCHW, and fills each `output` with NaN. Its `check` allows the type's tolerance
+//! times the largest expected magnitude.
 
 use redroc::dnn::{Float, Layout, Reduction, Tensor, TensorOp};
 
@@ -94,6 +85,7 @@ fn tensors_can_share_a_buffer() {
     // Elements 121 to 240 gain elements 0 to 119. Element 120 lies between the two tensors.
     let added = |at: usize| at.checked_sub(121).map_or(0.0, |from| values.at(&[from]));
     let expected = Host::from_fn(&[241], |at| values.at(at) + added(at[0]));
+    // Random values are odd sixteenths within ±2, whose sums are exact, so the tolerance is 0.
     rig.check_values("the whole buffer", &buffer, &expected.values, 0.0);
 }
 

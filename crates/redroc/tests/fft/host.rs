@@ -1,6 +1,4 @@
-//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
-//!
-//! The reference for the tests: transforms by rustfft in `f64`, and the comparison of a plan's output with them.
+//! The reference for the rocFFT tests: transforms by rustfft in `f64`, and the comparison of a plan's output with them.
 //!
 //! [`forward`] and [`inverse`] make a [`Case`] from a transform, with a random signal and its spectrum. The case's
 //! `check` methods plan and run it in some layout. In every shape, axis 0 is the batch. *Packed* means row-major with
@@ -200,8 +198,8 @@ impl<I: Element, O: Element> Case<I, O> {
         self.check_in_place_strided(&self.transform, &packed_strides(&complex_shape)).unwrap();
     }
 
-    /// Runs `transform`, a form of this case's whose complex side has the strides `complex`, in place. An error is the
-    /// plan's refusal.
+    /// Runs `transform`, a form of this case's whose complex array (input or output) has the strides `complex`, in
+    /// place. An error is the plan's refusal.
     #[track_caller]
     pub fn check_in_place_strided(&self, transform: &Transform<I, O>, complex: &[usize]) -> redroc::Result<()> {
         println!("in place: {transform:?}");

@@ -1,7 +1,5 @@
-//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
-//!
-//! rocFFT's transforms, against rustfft and the definition of the DFT. Run it with `cargo redroc --gpus 2 test
-//! --features fft`.
+//! Tests `redroc::fft`, the safe API over AMD's rocFFT, against rustfft and the definition of the DFT. Run it with
+//! `cargo redroc --gpus 2 test --features fft`.
 //!
 //! [`host`] has the reference, and runs a transform against it. Each new length, precision or kind compiles kernels, so
 //! the tests share a few small ones.

@@ -1,20 +1,11 @@
-//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
+//! Tests that a Fourier transform with arbitrary arguments is refused by name, or gives right values with no stray
+//! access.
 //!
-//! Arbitrary arguments are refused by name, or give right values with no stray access.
-//!
-//! Values are compared with rustfft's. The tests also count the calls that ran, so that both outcomes are covered.
+//! The tests count the calls that ran, so that both outcomes are covered. Seeds, probabilities and numbers of rounds
+//! are arbitrary.
 //!
 //! `forward` and `inverse` make a `Case`: a transform with a random input and rustfft's output. Its `check_` methods
-//! run it with the given strides, and return the plan's refusal. Axis 0 of a shape is the batch. `isolated` runs its
-//! closure in a child process with the given environment variables. Seeds, probabilities and numbers of rounds are
-//! arbitrary.
-//!
-//! An output passes if each element is within a tolerance times the largest expected magnitude (at least 1): 1e-2 in
-//! `f16`, 1e-5 in `f32` and 1e-13 in `f64` (margins of about 10, 80 and 450 times the machine epsilon). `inverse`
-//! expects the signal times its length, since rocFFT does not normalise. Out of place, a check also asserts that the
-//! plan's buffer lengths are just what the strides reach.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
+//! run it with the given strides and compare the two, or return the plan's refusal. Axis 0 of a shape is the batch.
 
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -56,7 +47,8 @@ fn attempt<I: Element, O: Element>(rng: &mut SmallRng, case: &Case<I, O>) -> boo
     let transform = case.transform.clone();
     let input = random_strides(rng, &transform.input_shape());
     let output = random_strides(rng, &transform.output_shape());
-    // A third of the attempts are in place. Those set only the complex side's strides, from which the other's follow.
+    // A third of the attempts are in place. Those set the strides only of a complex input or output, from which the
+    // other's follow.
     let outcome = match rng.random_range(0..3) {
         0 if I::IS_REAL => case.check_in_place_strided(&transform.output_strides(&output), &output),
         0 => case.check_in_place_strided(&transform.input_strides(&input), &input),
@@ -100,7 +92,7 @@ fn arbitrary_sizes_and_buffers_are_refused_or_stay_in_bounds() {
         let mut rng = SmallRng::seed_from_u64(2);
         let mut ran = 0;
         for _ in 0..300 {
-            // A repeated choice is likelier. 2³¹ is one past the most elements that a side may span.
+            // A repeated choice is likelier. 2³¹ is one past the most elements that an input or output may span.
             let sizes = [0, 1, 8, 8, 8, 1 << 31, usize::MAX];
             let mut lengths = vec![*sizes.choose(&mut rng).unwrap()];
             // Up to three more lengths, which is one too many for rocFFT's three dimensions.

@@ -1,12 +1,8 @@
-//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
-//!
-//! A transform that cannot be planned or executed is refused. Each test checks that the error names the argument at
-//! fault.
+//! Tests that a Fourier transform which cannot be planned or executed is refused, with an error that names the argument
+//! at fault.
 //!
 //! Strides have one entry for the batch, and then one for each length. A real signal of length 8 has a spectrum of 5
 //! complex values, so in place its row takes 10 real elements.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use redroc::ErrorKind;
 use redroc::fft::Transform;
@@ -34,7 +30,7 @@ fn a_bad_description_is_refused() {
         (complex(&[8]).input_strides(&[8, 0]), "`input_strides` [8, 0] overlap"),
         (complex(&[8]).batch(2).output_strides(&[7, 1]), "axis 0 needs a stride of at least 8"),
         (complex(&[usize::MAX; 3]), "span more than"),
-        // 2³¹ elements, which is one more than a side may span.
+        // 2³¹ elements, which is one more than an input or output may span.
         (complex(&[8]).batch(1 << 28), "span more than"),
         (complex(&[8]).output_strides(&[1, usize::MAX]), "span more than"),
     ] {

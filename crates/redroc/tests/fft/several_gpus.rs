@@ -1,21 +1,10 @@
-//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
-//!
-//! Transforms whose data is spread over two GPUs, against rustfft's transform of the whole.
+//! Tests rocFFT's transforms of data that is spread over two GPUs, against rustfft's transform of the whole.
 //!
 //! A *brick* is a box of the array's indices, which one GPU holds. A *field* is a list of bricks that tile the array.
 //! *Slabs* are the bricks that come from cutting along one axis.
 //!
-//! Axis 0 of a shape is the batch, and *packed* means row-major with no gaps. `forward` and `inverse` make a `Case`: a
-//! transform with a random input and rustfft's output, which `assert_output` compares. `isolated` runs its closure in a
-//! child process with the given environment variables. Lengths, seeds and probabilities are arbitrary.
-//!
-//! `drop_in_a_capture` drops its argument while the stream records a graph, and asserts that the graph still replays.
-//!
-//! An output passes if each element is within a tolerance times the largest expected magnitude (at least 1): 1e-2 in
-//! `f16`, 1e-5 in `f32` and 1e-13 in `f64` (margins of about 10, 80 and 450 times the machine epsilon). `inverse`
-//! expects the signal times its length, since rocFFT does not normalise.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
+//! `forward` and `inverse` make a `Case`: a transform with a random input and rustfft's output, which `assert_output`
+//! compares to within rounding. Axis 0 of a shape is the batch. Lengths, seeds and probabilities are arbitrary.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -39,7 +28,7 @@ fn field(bricks: &[&[Range<usize>]]) -> Field {
     Field::new(bricks.iter().zip(gpus().iter().cycle()).map(|(ranges, gpu)| Brick::new(gpu, ranges)))
 }
 
-/// Where a brick's elements are in the packed whole.
+/// Where a brick's elements are in the whole array, if that is packed: row-major with no gaps.
 fn places(brick: &Brick, shape: &[usize]) -> Vec<usize> {
     let strides = packed_strides(shape);
     let lengths = brick.ranges().iter().map(Range::len).collect::<Vec<_>>();
@@ -261,6 +250,7 @@ fn a_capture_on_any_stream_refuses_the_transform_and_survives() {
         };
         captured.capture(record).unwrap();
         plan.execute(&mut input, &mut output).unwrap();
+        // The graph that is being recorded at the drop must still replay.
         crate::common::handles::drop_in_a_capture(&captured, plan);
     });
 }

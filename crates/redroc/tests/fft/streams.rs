@@ -1,25 +1,9 @@
-//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
-//!
-//! Plans keep to the order of streams, outlast their work, and withstand captures and faults. Outputs are compared with
-//! rustfft's.
+//! Tests that rocFFT plans keep to the order of streams, outlast their work, and withstand captures and faults.
 //!
 //! Most tests use three real signals of length 5, which have 15 inputs and 9 outputs, and need a work buffer.
 //!
-//! `forward` makes a case: a transform with a random input and rustfft's output, which `assert_output` compares.
-//! `isolated` and `Child` run a closure in a child process. `fault` makes a kernel fault, and `drop_in_a_capture` drops
-//! a plan while its stream records a graph, which must still replay. `leave_an_error` makes an unrelated HIP call fail,
-//! so that HIP's last error for this thread is set when the library runs.
-//!
-//! `assert_outlives_another_capture` runs its closure in a child process while another stream captures, where it may
-//! fail, and then outside the capture, where it must succeed. `fault` also waits for its faulting kernel, and asserts
-//! that the wait gives `ErrorKind::Fault`.
-//!
-//! An output passes if each element is within a tolerance times the largest expected magnitude (at least 1): 1e-2 in
-//! `f16`, 1e-5 in `f32` and 1e-13 in `f64` (margins of about 10, 80 and 450 times the machine epsilon).
-//!
-//! A `Child` starts this test again from its beginning, runs the closure and exits. Its name, "only" here, matters only
-//! to a test with several children. Its `try_run` returns how it ended and asserts nothing, so a panic there fails the
-//! test only through the parent's own checks.
+//! `forward` makes a case: a transform with a random input and rustfft's output, which `assert_output` compares to
+//! within rounding.
 
 use std::time::Duration;
 
@@ -79,17 +63,21 @@ fn a_capture_refuses_to_plan_or_execute_and_survives_a_drop() {
         assert_refused(stream.capture(|| plan.execute(&mut data)), &["execute: ", "maths library"]);
         assert_refused(stream.capture(|| transform.plan(&stream).map(drop)), &["plan: ", "maths library"]);
         plan.execute(&mut data).unwrap();
+        // The graph that is being recorded at the drop must still replay.
         drop_in_a_capture(&stream, plan);
     });
 }
 
 #[test]
 fn after_a_kernel_fault_a_plan_fails_and_is_dropped_quietly() {
+    // The closure runs in another process. `try_run` only reports how that ended, so a panic there shows through the
+    // check at the end.
     let ended = Child::new("only").try_run(|| {
         let stream = stream();
         let transform = Transform::<C32, C32>::forward(&[8]);
         let plan = transform.plan_in_place(&stream).unwrap();
         let mut data = stream.alloc_zeros(8).unwrap();
+        // Makes a kernel fault, and waits for it.
         fault(&stream);
         assert_eq!(plan.execute(&mut data).unwrap_err().kind(), ErrorKind::Fault);
         assert_eq!(transform.plan(&stream).unwrap_err().kind(), ErrorKind::Fault);
@@ -107,11 +95,13 @@ fn another_failed_call_is_not_blamed_on_a_plan() {
     let case = forward(Transform::<f32, _>::real_forward(&[5]).batch(3));
     let mut input = stream.clone_htod(&case.packed_input()).unwrap();
     let mut output = stream.alloc_zeros(9).unwrap();
+    // An unrelated HIP call fails, so that this thread's last error is set when rocFFT runs.
     leave_an_error();
     case.transform.plan(&stream).unwrap().execute(&mut input, &mut output).unwrap();
     case.assert_output(stream.clone_dtoh(&output).unwrap());
 }
 
+/// The closure may fail while another stream captures, but must succeed afterwards.
 #[test]
 fn a_capture_on_another_stream_does_no_lasting_harm() {
     crate::common::handles::assert_outlives_another_capture(|stream| {

@@ -1,6 +1,4 @@
-//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
-//!
-//! Each kind of transform on awkward data: extreme scales, a large mean, constants, NaN and infinities.
+//! Tests each kind of rocFFT transform on awkward data: extreme scales, a large mean, constants, NaN and infinities.
 //!
 //! The reference is the DFT's defining sum, in `f64`, and [`check_signal`] derives the error bound. A batch has the
 //! awkward signal between two *ordinary* ones, random from −1 to 1, whose results it must not disturb. `samples` makes

@@ -1,16 +1,12 @@
-//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
-//!
-//! Each kind of transform, in each precision, placement and layout, gives the values that rustfft does.
+//! Tests that each kind of rocFFT transform, in each precision, placement and layout, gives the values that rustfft
+//! does.
 //!
 //! `forward` and `inverse` make a case: a transform with a random input and rustfft's output. Its `check` runs it out
 //! of place, `check_in_place` in one buffer, and `check_strided` with the given input and output strides, of which the
 //! first is the batch's. Each new length compiles kernels, so the tests share a few arbitrary small ones.
 //!
-//! An output passes if each element is within a tolerance times the largest expected magnitude (at least 1): 1e-2 in
-//! `f16`, 1e-5 in `f32` and 1e-13 in `f64` (margins of about 10, 80 and 450 times the machine epsilon). `inverse`
-//! expects the signal times its length, since rocFFT does not normalise. Out of place, a check also asserts that the
-//! plan's buffer lengths are just what the strides reach. A case's `scale` scales both the transform and the expected
-//! output.
+//! Each element must be within the precision's tolerance times the largest expected magnitude. `inverse` expects the
+//! signal times its length, since rocFFT does not normalise.
 
 use redroc::fft::{Complex, Real, Transform, f16};
 
@@ -85,6 +81,7 @@ fn lengths_of_one_change_nothing() {
 
 #[test]
 fn the_output_is_scaled() {
+    // A case's `scale` applies to both the transform and the expected output.
     forward(Transform::<C32, C32>::forward(&[8])).scale(-2.5).check();
     inverse(Transform::<_, f32>::real_inverse(&[5, 8])).scale(1.0 / 40.0).check();
 }
@@ -92,7 +89,7 @@ fn the_output_is_scaled() {
 #[test]
 fn strides_can_pad_interleave_and_transpose() {
     let case = forward(Transform::<C32, C32>::forward(&[5, 8]).batch(2));
-    // Rows and signals are padded, by other amounts on each side.
+    // Rows and signals are padded, by different amounts in the input and the output.
     case.check_strided(&[61, 11, 1], &[50, 9, 1]).unwrap();
     // The input's two signals are interleaved, and the output is column-major.
     case.check_strided(&[1, 16, 2], &[40, 1, 5]).unwrap();

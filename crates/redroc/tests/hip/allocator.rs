@@ -1,20 +1,13 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
-//!
-//! The caching and direct allocators, memory limits and pools.
+//! Tests how `redroc::hip` allocates GPU memory: the caching and direct allocators, memory limits and pools.
 //!
 //! The allocator's statistics are compared with what each test knows that it holds. *The bound* is the promise that
 //! buffers and cache together never take more than 1.5 times the peak of the live bytes, plus 64 MiB.
 //!
-//! Each test has a process of its own, since statistics cover the whole process. An empty `REDROC_ALLOCATOR` selects
-//! the default, which is the caching allocator.
+//! Each test has a process of its own, through `isolated` or a `Child`, since statistics cover the whole process. An
+//! empty `REDROC_ALLOCATOR` selects the default, which is the caching allocator.
 //!
-//! A *hit* is a request that the cache serves, and a *miss* one that goes to HIP. `isolated` runs a closure in a child
-//! process with the given variables. So does a `Child`, which starts the test again and runs only the closure with its
-//! own name. From `main.rs`, `context()` is the first GPU, `stream()` makes a new stream, and
-//! `affine(stream, x, scale, offset)` enqueues `x = x * scale + offset`. `delay` makes a stream's later work start 30
-//! ms late. Counts of steps, buffers and threads are arbitrary unless a comment says otherwise.
-//!
-//! `assert_refused` returns the error, once it has found each given part in its text.
+//! A *hit* is a request that the cache serves, and a *miss* one that goes to HIP. Counts of steps, buffers and threads
+//! are arbitrary unless a comment says otherwise.
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use redroc::ErrorKind;
@@ -79,6 +72,7 @@ fn buffers_dropped_while_another_stream_uses_them_are_not_reused_early() {
         let producer = stream();
         let consumer = stream();
         let mut results = consumer.alloc_zeros::<u32>(200 * 64).unwrap();
+        // The consumer's work starts late, so each buffer is dropped before it has been copied.
         delay(&consumer);
         for index in 0..200 {
             let mut buffer = producer.alloc_zeros::<u32>(64).unwrap();
@@ -294,6 +288,7 @@ fn a_pool_serves_buffers_in_stream_order() {
         let pool = unsafe { context().new_pool(usize::MAX) }.unwrap();
         for round in 0..3 {
             let mut buffer = pool.alloc_zeros::<u32>(&first, 100_000).unwrap();
+            // Enqueues `buffer = buffer * 1 + round`.
             affine(&second, &mut buffer, 1, round).unwrap();
             assert!(first.clone_dtoh(&buffer).unwrap() == [round; 100_000]);
         }

@@ -1,13 +1,7 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
-//!
-//! What depends on AMD's architectures, file formats, compiler or runtime.
+//! Tests the parts of redroc's core that depend on AMD's architectures, file formats, compiler or runtime.
 //!
 //! This file tests the choice of a target and the loading of code. Its independent inputs are two offload bundles that
 //! clang built from `fixtures/answer.hip`, whose kernel writes 42.
-//!
-//! A `Child` is this test started again in another process. It runs only the closure with its own name, and then exits.
-//! The parent's `run` fails if that closure does. `context()` is the first GPU. `AFFINE` is the source of a small
-//! kernel from `main.rs`. `assert_refused` wants an error whose text has each of the given parts, and returns it.
 
 mod runtime;
 mod variables;
@@ -22,14 +16,15 @@ const PLAIN: &[u8] = include_bytes!("fixtures/plain.hipfb");
 /// The same bundle, compressed.
 const COMPRESSED: &[u8] = include_bytes!("fixtures/compressed.hipfb");
 
-/// The architecture that a compiler's code turns out to be for.
+/// The architecture that a compiler's code turns out to be for. `AFFINE` is the source of a small kernel.
 fn compiled_for(compiler: Compiler) -> String {
     compiler.compile(AFFINE).unwrap().arch().unwrap().to_string()
 }
 
 #[test]
 fn hip_arch_overrides_the_gpu_but_not_an_explicit_target() {
-    // Case and surrounding spaces in the variable are ignored. `xnack-` is a target feature, turned off.
+    // Each `Child` starts this test again in another process, and runs only the closure with its own name. Case and
+    // surrounding spaces in the variable are ignored. `xnack-` is a target feature, turned off.
     Child::new("one").env("HIP_ARCH", " GFX90A:xnack- ").run(|| {
         assert_eq!(compiled_for(Compiler::new()), "gfx90a:xnack-");
         assert_eq!(compiled_for(Compiler::new().device(&context())), "gfx90a:xnack-");

@@ -1,17 +1,9 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//! One call in the sweep of rocBLAS over awkward data: its operands, its random options, and the steps that several
+//! routines' checks share.
 //!
-//! One call of the sweep: its data, its random options, and the steps that several routines' checks share.
-//!
-//! The sweep runs every routine on awkward data. `Operands` makes the α, β and matrices of α·first·second + β·output
-//! for one kind of `Data`, such as an extreme scale or a NaN in one operand. They are `Exact` matrices: `f64` values on
-//! the host that carry a bound on rounding error through each operation. The `Rig` holds the rocBLAS handle, and
-//! uploads a `Host` matrix as a `Device`.
-//!
-//! `assert_admits` accepts an element within about (2·(r + 2)·ε + ε′) times the sum of its terms' magnitudes. Here r
-//! counts the rounded operations in the `Exact` expression, ε′ is the element type's machine epsilon, and ε is the
-//! smaller of ε′ and `f32`'s. r·ε is the usual bound for a sum, and both 2s are margins. Where the expected value is
-//! not finite, the result must not be either, and a real infinity must keep its sign. A value too large for the type
-//! may overflow. In the expression, a zero factor cancels even a NaN, which stands for an element that is not read.
+//! `Operands` makes the α, β and matrices of α·first·second + β·output for one kind of `Data`, such as an extreme scale
+//! or a NaN in one operand. They are `Exact` matrices: `f64` values on the host that carry a bound on rounding error
+//! through each operation. The `Rig` holds the rocBLAS handle, and uploads a `Host` matrix as a `Device`.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::{Diagonal, Fill, Side};
@@ -46,6 +38,9 @@ pub fn to_host(matrix: &Exact) -> Host {
 
 impl Case<'_> {
     /// Asserts that every stored element is within the error bound of `expected`.
+    ///
+    /// The bound is a few ε for each rounded operation in the expression, times the sum of its terms' magnitudes. Where
+    /// the expected value is not finite, the result must not be either.
     #[track_caller]
     pub fn check<T: Wide, Shape: std::fmt::Debug>(&self, result: &Device<T, Shape>, expected: &Exact) {
         expected.assert_admits(result.elements(), self.operands.format);

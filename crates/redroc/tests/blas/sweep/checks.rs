@@ -1,27 +1,15 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
-//!
-//! The check of each routine, named after it.
+//! How the sweep over awkward data checks each rocBLAS routine, in a function named after it.
 //!
 //! Each takes its operands from the [`Case`], uploads them, calls the routine, and compares the result with the
-//! routine's definition, written as an [`Exact`] expression.
+//! routine's definition, written as an [`Exact`] expression. That also bounds the error: a few ε for each rounded
+//! operation, times the sum of the terms' magnitudes. Where the expected value is not finite, the result must not be
+//! either.
 //!
 //! `case.operands` makes the α, β and matrices of α·first·second + β·output, for one kind of awkward data such as an
-//! extreme scale or a NaN. Its `root` is a first factor with the square root of the scale, for routines that square it.
-//! `case.rig` holds the rocBLAS handle and uploads. `case.op`, `side`, `fill` and `diagonal` are chosen at random.
+//! extreme scale or a NaN. `case.op`, `side`, `fill` and `diagonal` are chosen at random.
 //!
-//! `case.check`, like `check_value` and `assert_admits`, accepts an element within about (2·(r + 2)·ε + ε′) times the
-//! sum of its terms' magnitudes. Here r counts the rounded operations in the `Exact` expression, ε′ is the element
-//! type's machine epsilon, and ε is the smaller of ε′ and `f32`'s. r·ε is the usual bound for a sum, and both 2s are
-//! margins. Where the expected value is not finite, the result must not be either, and a real infinity must keep its
-//! sign. A value too large for the type may overflow. In the expression, a zero factor cancels even a NaN, which stands
-//! for an element that is not read. `check_by_lines` also excuses a NaN in any column (or row, for the right side)
-//! whose expected values are not all finite.
-//!
-//! Padding is NaN, so reading it spoils a result. `case.mirrored` returns a whole symmetric or Hermitian matrix and
-//! uploads one triangle, with imaginary parts to ignore on a Hermitian diagonal. `case.triangular` returns a diagonally
-//! dominant triangle with `case.op` already applied, and uploads it without, with NaN for a unit diagonal.
-//! An output that a routine must only write starts as NaN too. `case.other_shape()` is `n`×7 if `case.side` is the
-//! left, and 7×`n` otherwise. `case.product` multiplies by a square matrix on that side.
+//! Whatever a routine must not read is NaN: padding, a unit diagonal, and an output that it must only write. In an
+//! expression, a zero factor stands for an element that is not read, and so cancels even a NaN.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::{
@@ -125,6 +113,7 @@ pub fn symv<T: Tested>(case: &mut Case, storage: Storage, hermitian: bool) {
     let alpha: T = case.operands.alpha();
     let beta: T = case.operands.beta();
     let a = case.operands.first::<T>(case.n, case.n);
+    // The host gets the whole symmetric or Hermitian matrix, and the device one triangle of it.
     let (a, device_a) = case.mirrored::<T>(&a, storage, hermitian);
     let x = case.operands.second::<T>(case.n, 1);
     let y = case.operands.output::<T>(case.n, 1);
@@ -176,6 +165,7 @@ fn output_to_update<T: Tested>(
 }
 
 pub fn syr<T: Tested>(case: &mut Case, storage: Storage, hermitian: bool) {
+    // `x` is multiplied by itself, so it gets the square root of the data's scale.
     let x = case.operands.root::<T>(case.n, 1);
     let device_x = case.rig.vector::<T>(&to_host(&x));
     let (a, mut device_a) = output_to_update::<T>(case, storage, hermitian);
@@ -206,6 +196,7 @@ pub fn syr2<T: Tested>(case: &mut Case, storage: Storage, hermitian: bool) {
 }
 
 pub fn trmv<T: Tested>(case: &mut Case, storage: Storage) {
+    // The triangle is diagonally dominant. `a` has `case.op` applied already, and `device_a` does not.
     let (a, device_a) = case.triangular::<T>(storage);
     let x = case.operands.second::<T>(case.n, 1);
     let mut device_x = case.rig.vector::<T>(&to_host(&x));
@@ -237,6 +228,7 @@ pub fn geam<T: Tested>(case: &mut Case) {
 pub fn gemm<T: Tested>(case: &mut Case, batch: usize) {
     let alpha: T = case.operands.alpha();
     let beta: T = case.operands.beta();
+    // `n` × `SHORT_SIDE` if `case.side` is the left, and the other way round otherwise.
     let (rows, cols) = case.other_shape();
     let a = case.operands.first::<T>(batch * rows, case.n);
     let b = case.operands.second::<T>(case.n, cols);
@@ -283,6 +275,7 @@ pub fn symm<T: Tested>(case: &mut Case, hermitian: bool) {
     } else {
         case.rig.blas.symm(case.side, alpha, device_a.get(), device_b.get(), beta, device_c.get_mut()).unwrap();
     }
+    // `product` puts the square matrix on `case.side`.
     case.check(&device_c, &case.product(&a, &b).times(alpha).plus(&c.times(beta)));
 }
 

@@ -1,6 +1,5 @@
-//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
-//!
-//! Every routine that multiplies, adds or solves, on every kind of awkward [`Data`].
+//! Tests every rocBLAS routine that multiplies, adds or solves on every kind of awkward [`Data`], such as an extreme
+//! scale or a NaN in one operand.
 //!
 //! All that a routine must not read is NaN: padding, the other triangle and a unit diagonal. A Hermitian
 //! diagonal has imaginary parts to ignore. A NaN or an infinity in an operand must reach the results that depend
@@ -8,11 +7,6 @@
 //!
 //! This file lists the routines and pairs them with the data. Each pair makes a [`Case`], for which a function of
 //! [`checks`] calls the routine and compares it with the host's result, within the error bound of `common::exact`.
-//!
-//! `Data` names what is awkward, such as an extreme scale or a NaN in one operand. The `Rig` holds the rocBLAS handle,
-//! uploads operands, and makes seeded choices with `pick`. `Findings` records each case that panics, and fails the test
-//! when it is dropped. An *order* here is the side of a square matrix, and `ORDERS` has some on both sides of 32, 64
-//! and 128.
 
 mod case;
 mod checks;
@@ -84,10 +78,11 @@ fn routines<T: Tested>() -> Vec<Routine> {
     routines
 }
 
-/// Runs each routine on each kind of data, with orders that rotate through `orders`.
+/// Runs each routine on each kind of data, with the side of its square matrices rotating through `orders`.
 fn sweep(type_name: &str, format: Format, routines: &[Routine], orders: &[usize]) {
     // The gaps between uploaded elements are NaN, so a routine that reads one spoils its result.
     let mut rig = Rig { padding: f64::NAN.into(), ..Rig::new() };
+    // This records each case that panics, and fails the test when it is dropped.
     let mut findings = Findings::default();
     for (routine_index, (name, routine)) in routines.iter().enumerate() {
         for (data_index, data) in Data::all().into_iter().enumerate() {

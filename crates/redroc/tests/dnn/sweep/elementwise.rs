@@ -1,23 +1,12 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//! Tests MIOpen's activations, tensor arithmetic, dropout and changes of layout on awkward data, against each element's
+//! formula.
 //!
-//! Activations, tensor arithmetic, dropout and changes of layout on awkward data, against each element's formula.
+//! The `Rig`'s `ordinary` tensors are random within ±2, and its `awkward` ones have extreme scales, a large mean,
+//! constants, NaN or infinities. `awkward_pairs` puts one of each side by side, in both orders.
 //!
-//! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
-//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities. Both
-//! are already rounded to the element type. `output` is a tensor of NaN for a result.
-//!
-//! `rig.expect(label, tensor, closure)` downloads the tensor, checks each element against the `Expected` (a value and
-//! an error) that the closure gives for its index, and returns the download as a `Host`. An element passes if it lies
-//! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
-//! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
-//! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
-//! least subnormal `f32` for each rounding. So *a rounding* is a relative error of `f32::EPSILON`. A count of roundings
-//! that no comment derives is a margin, which must cover the `f32` operations that make one result.
-//!
-//! `awkward_pairs` puts each awkward tensor beside an ordinary one, first as `first` and then as `second`. `Host::at`
-//! broadcasts: on an axis of size 1, any index reads element 0. `rig.layout` is state: it starts as NCHW, and each
-//! later `upload` or `output` is stored in it. A `Host` stays row-major, and comparisons follow the tensor's own
-//! layout. The slow test of `sweeps!` switches the rig's layout between NCHW and NHWC from one length to the next.
+//! `rig.expect` checks each element against a closure's value and error, with one more rounding to the element type,
+//! and returns the download. `within(value, roundings, size)` allows an error of `roundings` × `f32::EPSILON` × `size`.
+//! A count of roundings that no comment derives is a margin for the `f32` operations that make one result.
 
 use half::f16;
 use redroc::dnn::{Activation, Float, Layout, TensorOp};

@@ -1,6 +1,4 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
-//!
-//! Every routine on awkward data: extreme scales, a large mean, constants, NaN and infinities.
+//! Tests every MIOpen routine on awkward data: extreme scales, a large mean, constants, NaN and infinities.
 //!
 //! Each element is compared with a formula in `f64`, whose NaNs and infinities are PyTorch's. Its error is bounded by a
 //! number of roundings of the terms that it is made from, so small results are checked as closely as large ones. *A
@@ -13,7 +11,8 @@
 /// Makes tests of generic functions that take a length, from rows `function: quick types | slow types;`.
 ///
 /// Each quick type gets a test of two lengths: 33, which is one past a 32-lane wave and odd, and 64, which is whole
-/// waves. The ignored `whole_sweep` runs every type at each of `ORDERS`, the lengths around 32, 64 and 128.
+/// waves. The ignored `whole_sweep` runs every type at each of `ORDERS`, the lengths around 32, 64 and 128, and
+/// switches between NCHW and NHWC from one length to the next.
 macro_rules! sweeps {
     ($($test:ident: $($quick:ident)+ | $($slow:ident)*;)*) => {$(
         mod $test {

@@ -1,23 +1,9 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//! Tests MIOpen's reductions and the gradient of a bias on awkward data: extreme scales, a large mean, constants, NaN
+//! and infinities.
 //!
-//! Reductions and the gradient of a bias on awkward data, against the same reduction of each group in `f64`.
-//!
-//! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
-//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities. Both
-//! are already rounded to the element type. `output` is a tensor of NaN for a result. A *group* is the elements that
-//! reduce to one result. `reduced_dims` has a 1 on each axis that is reduced.
-//!
-//! `rig.expect(label, tensor, closure)` downloads the tensor, checks each element against the `Expected` (a value and
-//! an error) that the closure gives for its index, and returns the download as a `Host`. An element passes if it lies
-//! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
-//! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
-//! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
-//! least subnormal `f32` for each rounding. So *a rounding* is a relative error of `f32::EPSILON`. A count of roundings
-//! that no comment derives is a margin, which must cover the `f32` operations that make one result.
-//!
-//! `Host::groups(dims)` lists the group of each result, in row-major order. `Host::offset` gives an index's place in
-//! `values`, and broadcasts: on an axis of size 1, any index counts as 0. The slow test of `sweeps!` switches the rig's
-//! layout between NCHW and NHWC from one length to the next.
+//! A *group* is the elements that reduce to one result, and `reduced_dims` has a 1 on each axis that is reduced. The
+//! reference is the same reduction of each group in `f64`. `rig.expect` checks each result against that value and its
+//! error, with one more rounding to the element type.
 
 use redroc::dnn::{Float, Reduction};
 use redroc_tests::samples::Expected;
@@ -54,8 +40,8 @@ fn chosen(reduction: Reduction, values: &[f64]) -> usize {
 /// The expected result for one group of values.
 fn reduced(reduction: Reduction, values: &[f64]) -> Expected {
     let count = values.len() as f64;
-    // No thread adds more than 64 terms in `f32`, each with half a rounding. The added 1 is a margin for the last step,
-    // such as a division or a square root.
+    // `within` allows `roundings` × `f32::EPSILON` × its last argument. No thread adds more than 64 terms in `f32`,
+    // each with half a rounding. The added 1 is a margin for the last step, such as a division or a square root.
     let roundings = count.min(64.0) / 2.0 + 1.0;
     let relative = |value| within(value, roundings, value);
     match reduction {
@@ -71,6 +57,7 @@ fn reduced(reduction: Reduction, values: &[f64]) -> Expected {
 
 /// Checks each of `reductions` from `x` to `reduced_dims`, and the indices of those that choose an element.
 fn check<T: Number + Float>(rig: &Rig, reductions: &[Reduction], name: &str, x: &Host, reduced_dims: &[usize]) {
+    // The groups come in the row-major order of their results.
     let groups = x.groups(reduced_dims);
     // Only its `offset` is used, which turns a result's index into the number of its group.
     let result = Host::from_fn(reduced_dims, |_| 0.0);

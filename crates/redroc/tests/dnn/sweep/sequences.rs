@@ -1,31 +1,17 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//! Tests MIOpen's CTC loss and recurrent networks on awkward data: extreme scales, a large mean, constants, NaN and
+//! infinities.
 //!
-//! The CTC loss and recurrent networks on awkward data. [`crate::ctc`] defines the paths that the loss is summed over,
-//! and [`crate::rnn`] has the host's model of a network and explains the packed rows.
+//! [`crate::ctc`] defines the paths that the loss is summed over, and [`crate::rnn`] has the host's model of a network
+//! and explains the packed rows.
 //!
 //! CTC is connectionist temporal classification. A *path* chooses one class at each time step, and *spells* the labels
 //! that are left once repeats are merged and blanks dropped. The loss is −ln of the total probability of the paths that
 //! spell the target.
 //!
-//! `UNEVEN` is `[2, 2, 1]`: how many sequences are still running at each step. The five rows of `x` and `y` are those
-//! of step 0, then those of step 1, and so on. `Network::on_host` takes the weights, `x` and the initial hidden and
-//! cell states, and gives `y` and the last states. `Host::gradient` takes finite differences.
-//!
-//! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
-//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities. Both
-//! are already rounded to the element type. `output` is a tensor of NaN for a result.
-//!
-//! `rig.expect(label, tensor, closure)` downloads the tensor, checks each element against the `Expected` (a value and
-//! an error) that the closure gives for its index, and returns the download as a `Host`. An element passes if it lies
-//! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
-//! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
-//! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
-//! least subnormal `f32` for each rounding. So *a rounding* is a relative error of `f32::EPSILON`. A count of roundings
-//! that no comment derives is a margin, which must cover the `f32` operations that make one result. `TOLERANCE` is 2e-5
-//! in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times each type's machine epsilon).
-//! `rig.check` allows it times the largest expected magnitude, and no NaN.
-//!
-//! `Host::at` broadcasts: on an axis of size 1, any index reads element 0.
+//! `rig.expect` checks each element against a closure's value and error, with one more rounding to the element type.
+//! `within(value, roundings, size)` allows an error of `roundings` × `f32::EPSILON` × `size`. A count of roundings that
+//! no comment derives is a margin. The networks get the type's `TOLERANCE` instead, relative to the size of their
+//! results.
 
 use redroc::dnn::{Cell, CtcTarget, Float, Rnn, RnnConfig};
 use redroc_tests::awkward::ORDERS;
@@ -127,7 +113,8 @@ fn ctc_losses_of_long_targets() {
 /// Runs a two-layer network on two sequences. One has awkward inputs, and the other's results must not change.
 fn networks<T: Number + Float>(rig: &mut Rig, cell: Cell) {
     const LAYERS: usize = 2;
-    /// The rows of the second sequence. `UNEVEN` packs two sequences into five rows, and the first has 0, 2 and 4.
+    /// The rows of the second sequence. In `UNEVEN`, two sequences run for two steps and the first for a third. Rows go
+    /// step by step, so the first sequence has rows 0, 2 and 4.
     const AWKWARD_ROWS: [usize; 2] = [1, 3];
     let rnn = Rnn::<T>::new(&rig.dnn, RnnConfig::new(cell, INPUTS, HIDDEN).layers(LAYERS)).unwrap();
     let network = Network::new(&rnn, cell, [LAYERS, 1], UNEVEN);
@@ -144,6 +131,7 @@ fn networks<T: Number + Float>(rig: &mut Rig, cell: Cell) {
             Some(row) => rows.at(&[row, at[1]]),
             None => ordinary.at(at),
         });
+        // The model takes the weights, `x` and the initial hidden and cell states, and gives `y` and the last states.
         let outputs =
             |x: &Host| network.on_host(&[weights.clone(), x.clone(), zeros.clone(), zeros.clone()])[0].clone();
         let y = outputs(&x);
@@ -168,6 +156,7 @@ fn networks<T: Number + Float>(rig: &mut Rig, cell: Cell) {
         let gradients = trace.backward(&rig.upload(&dy), None).unwrap();
         let dx = rig.download(&gradients.x);
         // The sequences are independent, so the first one's gradient must be what it is with no awkward rows at all.
+        // `gradient` takes finite differences.
         let other_dx = ordinary.gradient(|x| outputs(x).dot(&dy));
         for at in indices(&dx.dims).filter(|at| !AWKWARD_ROWS.contains(&at[0])) {
             assert!((dx.at(&at) - other_dx.at(&at)).abs() <= T::TOLERANCE, "dx at {at:?} of {cell:?} with {name}");
@@ -207,6 +196,7 @@ fn wide_network(rig: &mut Rig, cell: Cell, width: usize) {
     // The step of the central difference. It must be small beside the inputs, and large beside the ε of `f64`.
     const STEP: f64 = 1e-7;
     let rnn = Rnn::<f32>::new(&rig.dnn, RnnConfig::new(cell, width, width)).unwrap();
+    // One layer, in one direction.
     let network = Network::new(&rnn, cell, [1, 1], UNEVEN);
     // Small enough that the gates do not saturate.
     let weights = rig.ordinary::<f32>(&[rnn.weights_len()]).map(|value| value / 16.0);

@@ -1,28 +1,13 @@
-//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//! Tests MIOpen's pooling and convolution on awkward data: extreme scales, a large mean, constants, NaN and infinities.
 //!
-//! Pooling and convolution on awkward data. The host lists the terms of each element of a result, and their sum and
-//! magnitudes give the expected value and its error.
+//! The host lists the terms of each element of a result, and their sum and magnitudes give the expected value and its
+//! error.
 //!
 //! MIOpen compiles these routines for each shape, so the tests use the shapes of the other modules where they can.
 //!
-//! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
-//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities. Both
-//! are already rounded to the element type. `output` is a tensor of NaN for a result. A *tap* is one place in a window
-//! or filter, and `ORDERS` lists lengths around 32, 64 and 128.
-//!
-//! `rig.expect(label, tensor, closure)` downloads the tensor, checks each element against the `Expected` (a value and
-//! an error) that the closure gives for its index, and returns the download as a `Host`. An element passes if it lies
-//! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
-//! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
-//! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
-//! least subnormal `f32` for each rounding. So *a rounding* is a relative error of `f32::EPSILON`. A count of roundings
-//! that no comment derives is a margin, which must cover the `f32` operations that make one result.
-//!
-//! `awkward_pairs` puts each awkward tensor beside an ordinary one, first as `first` and then as `second`. `Host::at`
-//! broadcasts: on an axis of size 1, any index reads element 0. So does `Host::zip`, for its argument. `rig.layout` is
-//! state: it starts as NCHW, and each later `upload` or `output` is stored in it. A `Host` stays row-major, and
-//! comparisons follow the tensor's own layout. The slow test of `sweeps!` switches the rig's layout between NCHW and
-//! NHWC from one length to the next.
+//! `rig.expect` checks each element against a closure's value and error, with one more rounding to the element type.
+//! `within(value, roundings, size)` allows an error of `roundings` × `f32::EPSILON` × `size`. Tensors are uploaded in
+//! the rig's current `layout`, but the host's indices are always in the order N, C, H, W.
 
 use redroc::ErrorKind;
 use redroc::dnn::{Float, FusedConvolution, Layout, Pooling, PoolingMode};
@@ -44,7 +29,8 @@ for_types! {
     average_pooling: f32, f16;
 }
 
-/// Checks inference, the training pass and the gradient of one pooling, with awkward data in `x` and then in `dy`.
+/// Checks inference, the training pass and the gradient of one pooling, with awkward data in `x` and then in `dy`. The
+/// other of the two is ordinary: random within ±2.
 fn check_pooling<T: Number + Float, const D: usize>(
     rig: &mut Rig,
     mode: PoolingMode,
@@ -56,7 +42,7 @@ fn check_pooling<T: Number + Float, const D: usize>(
     let y_dims = y_shape.dims();
     // Only its `offset` is used, which turns an index of `x` into a row-major position.
     let blank = Host::from_fn(x_dims, |_| 0.0);
-    // The offset in `x` under one tap of the window at `at`, or `None` in the padding.
+    // The offset in `x` under one tap (one place) of the window at `at`, or `None` in the padding.
     let place_under = |at: &[usize], tap: &[usize]| {
         let mut from = at.to_vec();
         for axis in 0..D {
@@ -126,6 +112,7 @@ fn average_pooling<T: Number + Float>(rig: &mut Rig) {
 fn whole_sweep_of_average_pooling() {
     let rig = &mut Rig::new();
     let modes = [PoolingMode::AverageWithoutPadding, PoolingMode::AverageWithPadding];
+    // The lengths are around 32, 64 and 128.
     for (length, mode) in ORDERS.into_iter().zip(modes.into_iter().cycle()) {
         check_pooling::<f32, 2>(rig, mode, IMAGE, &[1, 2, 3, length]);
         check_pooling::<f32, 2>(rig, mode, IMAGE, &[1, 1, length, 3]);
@@ -311,6 +298,7 @@ fn fused_convolutions_activate_as_plain_ones_do() {
             }
         };
         for (name, x) in rig.awkward::<f32>(dims) {
+            // `zip` broadcasts the bias along its axes of size 1.
             let sums = PADDED.on_host(&x, &w, dims).zip(&bias, |sum, bias| sum + bias);
             let sizes = PADDED.on_host(&x.map(f64::abs), &w.map(f64::abs), dims).zip(&bias, |size, bias| size + bias);
             let mut y = rig.output(dims);

@@ -1,13 +1,8 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//! Tests two things on AMD's runtime: graph captures that other HIP calls could *spoil*, which is to make them end in
+//! an error, and the order of copies between host buffers.
 //!
-//! Graph captures that other HIP calls could *spoil*, which is to make them end in an error, and the order of copies
-//! between host buffers, on AMD's runtime.
-//!
-//! Each `affine` with a scale of 10 appends a digit, so the expected numbers spell which steps ran, and in what order.
-//!
-//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
-//! offset`. `delay` makes a stream's later work start 30 ms late. `isolated` runs a closure in a child process with the
-//! given variables.
+//! `affine(stream, x, scale, offset)` enqueues `x = x * scale + offset`. With a scale of 10 it appends a digit, so the
+//! expected numbers spell which steps ran, and in what order.
 
 use redroc::hip::Copy2d;
 use redroc_tests::{assert_refused, isolated};
@@ -84,6 +79,7 @@ fn a_graph_copies_between_all_kinds_of_memory_in_order() {
     let graph = graph.unwrap();
     // Each replay appends a 1 to `a`, copies it to `b`, and appends a 2 there. `a` keeps its digits between replays.
     for wanted in [12, 112] {
+        // The stream's work starts late, so a copy that did not wait its turn would see old values.
         delay(&stream);
         graph.launch(&stream).unwrap();
         assert_eq!([stream.clone_dtoh(&e).unwrap(), f.read().unwrap().to_vec()], [[wanted, 0, wanted, 0]; 2]);

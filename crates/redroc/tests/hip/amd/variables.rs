@@ -1,10 +1,7 @@
-//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//! Tests device variables that AMD's HIP would mistake, or abort on. Each must be refused with an error, and a sound
+//! one must have the size that its source gave it.
 //!
-//! Device variables that HIP would mistake, or abort on. Each must be refused with an error, and a sound one must have
-//! the size that its source gave it.
-//!
-//! A variable *has a buffer* while the result of `global` for it is alive. Two at once would alias. `assert_refused`
-//! wants an error whose text has each of the given parts, and returns it.
+//! A variable *has a buffer* while the result of `global` for it is alive. Two at once would alias.
 
 use redroc::ErrorKind;
 use redroc_tests::assert_refused;

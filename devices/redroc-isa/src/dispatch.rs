@@ -1,6 +1,4 @@
-//! Describes a launch: the kernel's descriptor, and the grid that runs it.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Describes a launch for the emulator to run: the kernel's descriptor, and the grid that runs it.
 //!
 //! The caller fills in a [`Dispatch`] and gives it to a [`Runner`](crate::Runner). The descriptor's bit fields are
 //! decoded here, and `launch` acts on them.
@@ -124,7 +122,7 @@ impl KernelDescriptor {
     /// The floating-point mode that waves start in.
     pub(crate) fn initial_mode(&self) -> Mode {
         let rounding_and_denormals = self.resources_1 >> 12 & 0xff;
-        // This bit makes the `clamp` modifier turn NaN into zero, and the next selects IEEE 754's signalling NaNs.
+        // This bit makes the `clamp` modifier turn NaN into zero, and bit 23 selects IEEE 754's signalling NaNs.
         let dx10_clamp = self.resources_1 >> 21 & 1;
         let ieee = self.resources_1 >> 23 & 1;
         Mode(rounding_and_denormals | dx10_clamp << Mode::DX10_CLAMP | ieee << Mode::IEEE)

@@ -1,12 +1,8 @@
-//! Reports of what a kernel did wrong.
+//! The emulator's reports of what a kernel did wrong.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! A [`Fault`] is a [`Cause`] together with the thread and the instruction behind it. Some causes stop the kernel,
-//! and [`Runner::run`](crate::Runner::run) returns them. The others are the checker's *findings*, which go to
-//! [`Host::finding`](crate::Host::finding) while the kernel goes on.
-//!
-//! The *checker* is the emulator's optional mode that reports races, overruns and uses of uninitialised data.
+//! A [`Fault`] is a [`Cause`] together with the thread and the instruction behind it. Some causes stop the kernel, and
+//! [`Runner::run`](crate::Runner::run) returns them. The others are *findings* of the optional checker of races,
+//! overruns and uninitialised data. They go to [`Host::finding`](crate::Host::finding) while the kernel goes on.
 
 use crate::decode::DecodeError;
 

@@ -1,14 +1,10 @@
-//! What a running kernel needs from the world outside it.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! What an emulated kernel needs from the world outside it.
 //!
 //! The caller of [`Runner::run`](crate::Runner::run) implements [`Host`]. Through it, the interpreter learns which
 //! addresses a kernel may use, reads the clock, reports findings, and asks whether to stop.
 //!
 //! Flat addresses below the two *apertures* are host addresses. Each aperture is a range of 4 GiB, in which the low
 //! 32 bits of an address are an offset into shared or scratch memory.
-//!
-//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data.
 
 use std::any::Any;
 use std::ops::Range;
@@ -26,8 +22,9 @@ pub const PRIVATE_APERTURE: u64 = 1 << 58;
 pub struct Region {
     /// Its addresses, which are the same for host and device.
     pub range: Range<u64>,
-    /// For the checker, the address of the region's *shadow*: as many bytes again, in which a bit is set if the same
-    /// bit of the region is initialised. A region without a shadow is host memory, which counts as initialised.
+    /// For the optional checker of races, overruns and uninitialised data, the address of the region's *shadow*: as
+    /// many bytes again, in which a bit is set if the same bit of the region is initialised. A region without a shadow
+    /// is host memory, which counts as initialised.
     pub shadow: Option<u64>,
     /// Keeps the memory mapped while a kernel uses it, even if the program frees it.
     pub owner: Arc<dyn Any + Send + Sync>,

@@ -1,10 +1,8 @@
-//! The instruction sets, and how they differ.
+//! The AMD GPU instruction sets that the emulator knows, and how they differ.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! A *family* (RDNA or CDNA) shares the layout of its encodings and the assembler's syntax, and [`Isa::is_cdna`]
-//! chooses between the two. Every other difference is a field of [`Features`], so other modules match on an
-//! [`Isa`] only to choose its reader and its opcode table.
+//! There are two *families*: RDNA for graphics, and CDNA for data centres. A family shares the layout of its encodings
+//! and the assembler's syntax, and [`Isa::is_cdna`] chooses between the two. Every other difference is a field of
+//! [`Features`], so other modules match on an [`Isa`] only to choose its reader and its opcode table.
 //!
 //! To add an instruction set:
 //!
@@ -12,9 +10,6 @@
 //! 2. Generate its opcode table with `cargo xtask isa-tables`, and name the table in `decode/opcode.rs`.
 //! 3. Give it a reader in `decode/mod.rs`. If its fields lie in new places, write one like `decode/rdna.rs`.
 //! 4. Map its spellings of known operations in `exec/names.rs`, and write handlers for its new operations.
-//!
-//! RDNA is AMD's graphics architecture, and CDNA its data-centre one. `exec` is the mask of active lanes. MFMA is
-//! CDNA's matrix multiply-add, and `ds` and LDS both mean a workgroup's shared memory.
 
 /// An instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,9 +62,9 @@ pub(crate) struct Features {
     // Arithmetic.
     /// Most operations with a 16-bit result clear the other half of its register.
     pub short_results_clear_register: bool,
-    /// `v_cmpx` writes a destination of its own as well as `exec`.
+    /// `v_cmpx` writes a destination of its own as well as `exec`, the mask of active lanes.
     pub cmpx_has_destination: bool,
-    /// In `f64` matrix instructions, the field that otherwise rearranges B's lanes negates the sources.
+    /// In `f64` matrix multiply-adds (MFMA), the field that otherwise rearranges B's lanes negates the sources.
     pub f64_mfma_negates: bool,
     /// The numbers of the hardware registers that say where on the chip a wave runs.
     pub location_registers: [u32; 2],
@@ -78,7 +73,8 @@ pub(crate) struct Features {
     /// A load into one half of a register clears the other half, since registers with error correction can only
     /// be written whole.
     pub d16_loads_clear_register: bool,
-    /// Shared memory's compare-and-swap takes the value to compare with first, and the new value second.
+    /// The compare-and-swap of shared memory (LDS, or `ds` in mnemonics) takes the value to compare with first, and the
+    /// new value second.
     pub ds_compare_value_comes_first: bool,
     /// How many neighbouring lanes `ds_permute` and `ds_bpermute` reach.
     pub permute_lanes: usize,

@@ -1,6 +1,4 @@
-//! Sets the registers that a wave starts with. `run` calls [`start_wave`] for each wave of a workgroup.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Sets the registers that an emulated wave starts with. `run` calls [`start_wave`] for each wave of a workgroup.
 //!
 //! The kernel's descriptor says which values it wants, and they are packed in a fixed order:
 //!

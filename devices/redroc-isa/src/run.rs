@@ -1,20 +1,13 @@
-//! Runs workgroups, by taking turns between their waves.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! The emulator's scheduler: runs workgroups, by taking turns between their waves.
 //!
 //! One host thread runs a whole workgroup. In each round, every wave that is ready gets a *turn*, in which it runs
-//! [blocks](crate::code::Block) until it ends, sleeps, reaches a barrier, or has had its share. Once no wave is ready,
-//! all that have not ended are at a barrier, and are released together.
+//! [blocks](crate::code::Block) until it ends, sleeps, reaches a barrier, or has had its share. A block is a run of
+//! instructions without a branch, already translated into *ops*, each of which has a handler function to call. Once no
+//! wave is ready, all that have not ended are at a barrier, and are released together.
 //!
-//! A wave also gives way before and after each run of stores. Hardware keeps a workgroup's waves nearly in step, so
-//! a missing barrier seldom shows there, and AMD's own libraries miss some. The checker finds them either way.
-//!
-//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data. A *finding* is one
-//! such report, or a fault, before the thread's coordinates are added.
-//!
-//! A *block* is a run of instructions without a branch, already translated into *ops*, each of which has a handler
-//! function to call. A wave's *twin* is the checker's copy of it, which follows uninitialised data through the
-//! registers. `wave.exec()` is the mask of active lanes.
+//! A wave also gives way before and after each run of stores. Hardware keeps a workgroup's waves nearly in step, so a
+//! missing barrier seldom shows there, and AMD's own libraries miss some. The optional *checker* of races, overruns and
+//! uninitialised data finds them either way.
 
 use crate::check::Finding;
 use crate::counts::Counts;
@@ -46,6 +39,7 @@ enum WaveState {
 struct WaveSlot {
     state: WaveState,
     wave: Box<Wave>,
+    /// The checker's copy of the wave, which follows uninitialised data through the registers.
     twin: Twin,
     /// A bit for each lane that has a thread.
     thread_lanes: u64,
@@ -108,7 +102,8 @@ impl Runner {
     }
 }
 
-/// Adds the thread's coordinates and the instruction's text to a finding.
+/// Adds the thread's coordinates and the instruction's text to a finding, which is a report of the checker's or a
+/// fault.
 fn locate(finding: Finding, dispatch: &Dispatch, workgroup: Workgroup) -> Fault {
     let Finding { wave, pc, cause } = finding;
     let lane = cause.lane();
@@ -186,6 +181,7 @@ fn thread_missing_barrier(slots: &[WaveSlot]) -> Option<Finding> {
         _ => None,
     })?;
     for slot in slots {
+        // `exec` is the mask of active lanes.
         let present = if slot.state == WaveState::AtBarrier(pc) { slot.wave.exec() } else { 0 };
         let absent = slot.thread_lanes & !present;
         if absent != 0 {

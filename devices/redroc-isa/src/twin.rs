@@ -1,21 +1,12 @@
-//! Follows uninitialised data through a wave's registers, for the [checker](crate::check).
+//! Follows uninitialised data through a wave's registers, for the emulator's [checker](crate::check).
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! When a wave first loads uninitialised data, it is copied. From then on the copy, its *twin*, runs each op after
-//! the wave does, but loads every uninitialised bit inverted. Wherever the two differ, a value depends on
-//! uninitialised data, so no operation needs a rule of its own. A difference is reported once it reaches a branch,
-//! which is tested here, or an address or the host's memory, which the checker tests.
+//! When a wave first loads uninitialised data, it is copied. From then on the copy, its *twin*, runs each *op* (an
+//! instruction, or one step of it) after the wave does, but loads every uninitialised bit inverted. Wherever the two
+//! differ, a value depends on uninitialised data, so no operation needs a rule of its own. A difference is reported
+//! once it reaches a branch, which is tested here, or an address or the host's memory, which the checker tests.
 //!
 //! Comparisons, minima and maxima could hide a difference: the wave and its twin may well agree on `x > 7` while
 //! other values of `x` would not. So their results are made to differ whenever their sources do.
-//!
-//! An *op* is an instruction, or one step of it, bound to the *handler* function that runs it for a whole wave. A
-//! *half* is 32 lanes of a wave, which has one or two.
-//!
-//! A `Role` says which operand is meant: one of the three sources, or the destination `Dst`.
-//! `word(operand, n, half, …)` reads the raw bits of an operand's register `n`, counting from 0, in each lane of a
-//! half.
 
 use crate::decode::{ACCUMULATORS, Operand, Role, Size};
 use crate::exec::{Context, Op, OpClass, OpResult, Stop};
@@ -114,7 +105,8 @@ fn copy_registers(wave: &Wave, twin: &mut Wave, vector_registers: usize) {
     twin.index = wave.index;
 }
 
-/// A mask of the bits that an operand of `bits` bits takes in each of its registers.
+/// A mask of the bits that an operand of `bits` bits takes in each of its registers. `role` says which source or
+/// destination it is, and its bit of `op_sel` picks the high 16 bits.
 fn operand_mask(op: &Op, role: Role, bits: u8) -> u32 {
     match bits {
         16 if role.is_set_in(op.modifiers.op_sel) => 0xffff_0000,
@@ -142,6 +134,7 @@ fn lanes_with_differing_sources(wave: &Wave, twin: &Wave, op: &Op) -> u64 {
         let data_type = if is_64_bit { DataType::U64 } else { DataType::B32 };
         for half in wave.halves() {
             for word in 0..1 + usize::from(is_64_bit) {
+                // The raw bits of the source's `word`th register, in the 32 lanes of this half of the wave.
                 let in_wave = wave.word(op.operand(role), word, half, data_type);
                 let in_twin = twin.word(op.operand(role), word, half, data_type);
                 if in_wave != in_twin {

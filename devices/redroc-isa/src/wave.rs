@@ -1,6 +1,5 @@
-//! One wave's registers, and the reads and writes of operands that every handler is built from.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! One emulated wave's registers, and the reads and writes of operands that every *handler* is built from. A handler is
+//! the function that executes an *op*, which is an instruction or one step of it.
 //!
 //! As on the hardware, a 64-lane wave is two *halves* of 32 lanes that take each vector instruction in turn. Vector
 //! operations are therefore written, and compiled, for one width only: a handler loops over [`Wave::halves`], and
@@ -14,10 +13,6 @@
 //! ```
 //!
 //! An index into the halves is written `half & 1`, which spares a bounds check.
-//!
-//! `exec` is the mask of active lanes, and `vcc` the default mask for carries and comparisons. A *handler* is the
-//! function that executes an *op*, which is an instruction or one step of it. An *aperture* is the range of flat
-//! addresses that reaches shared or private (scratch) memory.
 
 use std::ops::Range;
 
@@ -37,7 +32,8 @@ pub(crate) const FIRST_TEMPORARY: u16 = 512;
 pub(crate) const TEMPORARIES: [Operand; 3] =
     [Operand::Vector(FIRST_TEMPORARY), Operand::Vector(FIRST_TEMPORARY + 2), Operand::Vector(FIRST_TEMPORARY + 4)];
 
-/// A pair of scalar registers that the architecture lacks. It keeps `exec` while a DPP instruction narrows it.
+/// A pair of scalar registers that the architecture lacks. It keeps `exec`, the mask of active lanes, while a DPP
+/// instruction (which reads from other lanes) narrows it.
 pub(crate) const SAVED_EXEC: u8 = 128;
 
 /// The first of the registers in which one op stages its operands: a pair for each source and for the destination.
@@ -238,10 +234,12 @@ impl Wave {
                     _ => (value as f32).to_bits().into(),
                 }
             }
+            // An aperture is the range of flat addresses that reaches shared or private (scratch) memory.
             Operand::Special(Special::SharedBase) => SHARED_APERTURE,
             Operand::Special(Special::SharedLimit) => SHARED_APERTURE | 0xffff_ffff,
             Operand::Special(Special::PrivateBase) => PRIVATE_APERTURE,
             Operand::Special(Special::PrivateLimit) => PRIVATE_APERTURE | 0xffff_ffff,
+            // `vcc` is the default lane mask for carries and comparisons.
             Operand::Special(Special::VccIsZero) => (self.lane_mask(Operand::Scalar(VCC)) == 0).into(),
             Operand::Special(Special::ExecIsZero) => (self.exec() == 0).into(),
             Operand::Special(Special::Scc) => self.scc.into(),

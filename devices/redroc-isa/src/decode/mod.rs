@@ -1,6 +1,5 @@
-//! Turns machine words into instructions. What an instruction means is not known here; that is `exec`'s job.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Decodes AMD GPU machine words into instructions for the emulator. What an instruction means is not known here; that
+//! is `exec`'s job.
 //!
 //! [`decode`] takes three steps:
 //!

@@ -1,6 +1,5 @@
-//! The parts of an [`Instruction`](super::Instruction) that change how it reads its sources or writes its result.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! The modifiers of a decoded GPU [`Instruction`](super::Instruction), which change how it reads its sources or writes
+//! its result.
 //!
 //! Most are a few bits of a long encoding. Two kinds come in an extra word, which a reserved code in the first
 //! source's field announces:
@@ -8,7 +7,8 @@
 //! - [`Dpp`] (data-parallel primitives) makes each lane take its first source from another lane.
 //! - [`Sdwa`] (sub-dword addressing, on CDNA) makes operands a byte or a half of their register.
 
-/// The modifiers of vector instructions. `neg`, `abs`, `op_sel` and `op_sel_hi` have a bit per [`Role`](super::Role).
+/// The modifiers of vector instructions. `neg`, `abs`, `op_sel` and `op_sel_hi` have a bit per operand, numbered by its
+/// [`Role`](super::Role): 0 to 2 for the sources, and 3 for the destination.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Modifiers {
     /// Negate a source. In packed instructions, only for the low result.

@@ -1,6 +1,4 @@
-//! The types of the opcode tables in `generated`, and the search through those tables.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! The types of the decoder's opcode tables, which are in `generated`, and the search through those tables.
 //!
 //! `cargo xtask isa-tables` writes one table for each instruction set, from what LLVM's disassembler prints. A row is
 //! an [`Opcode`]: a format and a number, the mnemonic, and a [`Slot`] for each operand. An operation that has several

@@ -1,16 +1,9 @@
-//! Prints instructions in the assembler's syntax, for fault reports and for checking the decoder against LLVM's.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Prints GPU instructions in the assembler's syntax, for the emulator's fault reports and for checking the decoder
+//! against LLVM's.
 //!
 //! The text is the mnemonic, the operands, and then the modifiers that differ from their defaults. The special cases
 //! here all follow what LLVM's disassembler prints, with three exceptions: RDNA's lane masks print as in 32-lane code,
 //! immediates print as numbers, and mnemonics have no encoding suffix.
-//!
-//! A `Role` says what an operand is to the operation, whichever field carries it: a source (`A`, `B`, `C`), the
-//! destination (`Dst`), or `Carry`, a second destination that takes a flag from each lane.
-//!
-//! `op_sel` has a bit for each role, which picks the high half of its register. DPP (data-parallel primitives) takes a
-//! source from another lane, and SDWA (sub-dword addressing) selects bytes or halves of registers.
 
 use std::fmt::{Display, Formatter, Result};
 
@@ -59,7 +52,8 @@ impl Display for Instruction {
 
 // Operands.
 impl Instruction {
-    /// One operand with its source modifiers, or `None` if the assembler leaves it out.
+    /// One operand with its source modifiers, or `None` if the assembler leaves it out. The role says which source or
+    /// destination it is, and is also its bit in a modifier.
     fn operand_text(&self, &Slot(role, field, _): &Slot) -> Option<String> {
         let size = self.size(role);
         let is_cdna = self.isa.is_cdna();
@@ -74,6 +68,7 @@ impl Instruction {
             Operand::Null => self.null_text(field)?,
             Operand::Scalar(first) => scalar_text(first, count, is_cdna),
             Operand::Vector(register) if size == Size::Half => {
+                // The operand's bit of `op_sel` picks the high half of its register.
                 let half = if role.is_set_in(self.modifiers.op_sel) { 'h' } else { 'l' };
                 format!("v{register}.{half}")
             }
@@ -128,7 +123,7 @@ impl Instruction {
         name.starts_with('v') && name.ends_with("16") && !takes_whole_literal
     }
 
-    /// Whether it is a `v_fma_mix`, which has the packed encoding but plain `neg` and `abs` modifiers.
+    /// Whether it is a `v_fma_mix`, which has the packed encoding but uses `neg` and `abs` as unpacked instructions do.
     fn is_mixed_precision(&self) -> bool {
         self.opcode.name.starts_with("v_fma_mix")
     }
@@ -220,9 +215,10 @@ impl Instruction {
     fn write_packed_modifiers(&self, f: &mut Formatter<'_>) -> Result {
         let modifiers = self.modifiers;
         let sources = self.source_roles();
+        // The last argument is the bits' default value, which is not printed.
         write_role_bits(f, "op_sel", &sources, modifiers.op_sel, false)?;
         if !self.opcode.name_contains_any(&["_dot4", "_dot8", "_wmma_f32", "_wmma_i32"]) {
-            // The last argument is the default: all ones in packed instructions, and all zeros in `v_fma_mix`.
+            // Unlike the others, this modifier defaults to all ones, except in `v_fma_mix`.
             write_role_bits(f, "op_sel_hi", &sources, modifiers.op_sel_hi, !self.is_mixed_precision())?;
         }
         if !self.is_mixed_precision() {
@@ -241,6 +237,7 @@ impl Instruction {
         write_role_bits(f, "neg", &Role::SOURCES, self.modifiers.neg, false)
     }
 
+    /// SDWA (sub-dword addressing) selects bytes or halves of registers.
     fn write_sdwa(&self, f: &mut Formatter<'_>, sdwa: Sdwa) -> Result {
         if self.opcode.sdwa_selects_result() {
             let unused = match sdwa.unused {
@@ -257,6 +254,7 @@ impl Instruction {
         Ok(())
     }
 
+    /// DPP (data-parallel primitives) takes a source from another lane.
     fn write_dpp(&self, f: &mut Formatter<'_>, dpp: Dpp) -> Result {
         match dpp {
             Dpp::Eight { selectors, fetch_inactive } => {

@@ -1,18 +1,9 @@
-//! Where each of RDNA 3's encodings keeps its fields.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Decodes the machine code of RDNA 3 GPUs for the emulator: where each encoding keeps its fields.
 //!
 //! [`read`] chooses the encoding, and there is a function for each. The function cuts the words into [`Fields`], whose
-//! operands are [source codes](super::reader), and has the [`Reader`] assemble them. The bit positions are those of the
-//! chapter on microcode formats in AMD's manual.
-//!
-//! Each function names the manual's encoding that it reads. SMEM is scalar memory, DS is shared memory (LDS), and MUBUF
-//! is memory behind a buffer descriptor. VOP1, VOP2 and VOPC are one-word vector operations, VOP3 and VOP3P (packed)
-//! are two-word ones, and VOPD is a pair that issues together. DPP (data-parallel primitives) adds a word that makes
-//! the first source come from another lane, within groups of 16 or 8.
-//!
-//! A source code numbers every kind of operand: scalar register `n` is `n`, and vector register `n` is `VECTOR + n`.
-//! `bits(word, low, count)` takes `count` bits from bit `low` up. `glc`, `slc` and `dlc` are cache-policy bits.
+//! operands are [source codes](super::reader), and has the [`Reader`] assemble them. In those codes, scalar register
+//! `n` is `n`, and vector register `n` is `VECTOR + n`. The bit positions are those of the chapter on microcode formats
+//! in AMD's manual, and `bits(word, low, count)` takes `count` bits from bit `low` up.
 
 use super::DecodeError;
 use super::instruction::Instruction;
@@ -46,7 +37,7 @@ pub(super) fn read(reader: &mut Reader) -> Result<(Instruction, Option<Instructi
     Ok((instruction, None))
 }
 
-/// Reads SMEM.
+/// Reads SMEM, a scalar memory access. Here and below, `glc`, `slc` and `dlc` are cache-policy bits.
 fn scalar_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let first = reader.first_word;
     let second = reader.next_word()?;
@@ -64,7 +55,7 @@ fn scalar_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     reader.assemble(opcode, fields)
 }
 
-/// Reads VOP1, VOP2 or VOPC.
+/// Reads VOP1, VOP2 or VOPC, the one-word vector encodings.
 fn short_vector(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     /// These encodings lack `op_sel`. Instead, this bit of a 16-bit operand's register number picks the high half.
     const HIGH_HALF: u32 = 128;
@@ -88,13 +79,14 @@ fn short_vector(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     reader.assemble(opcode, fields)
 }
 
-/// Finishes VOP3 or VOP3P.
+/// Finishes VOP3 or VOP3P (packed), the two-word vector encodings.
 fn long_vector((opcode, mut fields): VectorFields, reader: &mut Reader) -> Result<Instruction, DecodeError> {
     read_dpp(reader, &mut fields)?;
     reader.assemble(opcode, fields)
 }
 
-/// If the first source announces a DPP word, reads that word, which also names the real first source.
+/// If the first source announces a DPP word, reads that word, which also names the real first source. DPP
+/// (data-parallel primitives) makes that source come from another lane, within groups of 16 or 8.
 fn read_dpp(reader: &mut Reader, fields: &mut Fields) -> Result<(), DecodeError> {
     let announcement = fields.src[0];
     if !matches!(announcement, DPP16 | DPP8 | DPP8_FETCH_INACTIVE) {
@@ -114,8 +106,8 @@ fn read_dpp(reader: &mut Reader, fields: &mut Fields) -> Result<(), DecodeError>
     Ok(())
 }
 
-/// Reads VOPD, whose two instructions the manual calls X and Y. X's sources are in the first word, and Y's in the
-/// second.
+/// Reads VOPD, a pair of instructions that issue together, which the manual calls X and Y. X's sources are in the first
+/// word, and Y's in the second.
 fn dual_issue(reader: &mut Reader) -> Result<[Instruction; 2], DecodeError> {
     let first = reader.first_word;
     let second = reader.next_word()?;
@@ -133,7 +125,7 @@ fn dual_issue(reader: &mut Reader) -> Result<[Instruction; 2], DecodeError> {
     Ok([x, y])
 }
 
-/// Reads DS.
+/// Reads DS, an access to shared memory (LDS).
 fn shared_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let first = reader.first_word;
     let second = reader.next_word()?;
@@ -175,7 +167,7 @@ fn flat(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     reader.assemble(opcode, fields)
 }
 
-/// Reads MUBUF.
+/// Reads MUBUF, an access through a buffer descriptor.
 fn buffer(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let first = reader.first_word;
     let second = reader.next_word()?;

@@ -1,6 +1,4 @@
-//! What the encodings of both families have in common.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! The steps of decoding an instruction that RDNA and CDNA, the two families of AMD GPUs, have in common.
 //!
 //! A [`Reader`] steps through the words of one instruction. `rdna` and `cdna` choose the encoding, and cut the words
 //! into [`Fields`], using the methods here for the encodings whose layout they share. [`Reader::assemble`] then turns
@@ -15,14 +13,6 @@
 //! | 255 | A literal, in the word after the instruction |
 //! | 256 to 511 | Vector registers |
 //! | 512 to 767 | Accumulation registers. This range is ours, and no field holds it. |
-//!
-//! A `Role` says what an operand is to the operation, whichever field carries it: a source (`A`, `B`, `C`), the
-//! destination (`Dst`), or `Carry`, a second destination that takes a flag from each lane.
-//!
-//! The encodings have the manuals' names: SOP for scalar operations and VOP for vector ones, with 1, 2 or 3 sources, C
-//! for a comparison, K for a 16-bit constant, and P for program control (SOPP) or packed values (VOP3P). The modifiers
-//! `neg`, `abs` and `op_sel` (use the high 16 bits) have a bit for each source, and `omod` scales the result. DPP and
-//! SDWA are extra words: DPP takes a source from another lane, and SDWA selects bytes or halves.
 
 use super::DecodeError;
 use super::instruction::{Instruction, M0, Operand, Special, VCC};
@@ -30,7 +20,7 @@ use super::modifiers::{Dpp, MemoryFlags, Modifiers, RowPattern};
 use super::opcode::{Field, Format, Opcode, Role, Size, Slot};
 use crate::isa::Isa;
 
-/// The source code that announces a word with a DPP16 pattern.
+/// The source code that announces a word with a DPP16 pattern, by which the first source comes from another lane.
 pub(super) const DPP16: u32 = 250;
 const LITERAL: u32 = 255;
 /// The source code of `v0`.
@@ -132,7 +122,8 @@ impl<'a> Reader<'a> {
         self.opcode(format, bits(self.first_word, 18, 7))
     }
 
-    /// Reads SOP1, SOP2, SOPC, SOPK or SOPP. The highest values of SOP2's opcode field select the other four.
+    /// Reads a scalar operation: SOP1 or SOP2 (one or two sources), SOPC (a comparison), SOPK (a 16-bit constant) or
+    /// SOPP (program control). The highest values of SOP2's opcode field select the other four.
     pub fn scalar_alu(&mut self) -> Result<Instruction, DecodeError> {
         let word = self.first_word;
         let opcode = match bits(word, 23, 7) {
@@ -152,7 +143,8 @@ impl<'a> Reader<'a> {
         self.assemble(opcode, Fields { dst: bits(word, 16, 7), src, immediate, ..Fields::default() })
     }
 
-    /// Reads VOP1, VOP2 or VOPC. The highest values of VOP2's opcode field select the other two.
+    /// Reads a one-word vector operation: VOP1 or VOP2 (one or two sources), or VOPC (a comparison). The highest values
+    /// of VOP2's opcode field select the other two.
     pub fn short_vector_fields(&mut self) -> Result<VectorFields, DecodeError> {
         let word = self.first_word;
         let opcode = match bits(word, 25, 6) {
@@ -172,7 +164,7 @@ impl<'a> Reader<'a> {
         Ok((opcode, fields))
     }
 
-    /// Reads VOP3.
+    /// Reads VOP3, the two-word vector encoding with up to three sources. Its `omod` modifier scales the result.
     pub fn vop3_fields(&mut self) -> Result<VectorFields, DecodeError> {
         let opcode = self.opcode(Format::Vop3, bits(self.first_word, 16, 10))?;
         let second = self.next_word()?;
@@ -186,7 +178,7 @@ impl<'a> Reader<'a> {
         Ok((opcode, fields))
     }
 
-    /// Reads VOP3P.
+    /// Reads VOP3P, the two-word vector encoding for packed values.
     pub fn vop3p_fields(&mut self) -> Result<VectorFields, DecodeError> {
         let opcode = self.opcode(Format::Vop3p, bits(self.first_word, 16, 7))?;
         let second = self.next_word()?;
@@ -241,12 +233,15 @@ impl<'a> Reader<'a> {
     /// Makes an instruction, by taking from the fields the operands that the opcode has.
     pub fn assemble(&mut self, opcode: &'static Opcode, fields: Fields) -> Result<Instruction, DecodeError> {
         let Fields { dst, carry, src, modifiers, flags, immediate } = fields;
-        // `slots` lists the opcode's operands. An extra word has nothing to modify in an opcode without any.
+        // `slots` lists the opcode's operands. Without any, a DPP word or an SDWA word (which selects bytes or halves)
+        // has nothing to modify.
         if opcode.slots.is_empty() && (modifiers.dpp.is_some() || modifiers.sdwa.is_some()) {
             return Err(self.invalid_operand());
         }
 
         let mut instruction = Instruction { modifiers, flags, immediate, ..Instruction::blank(self.isa, opcode) };
+        // A role says what an operand is to the operation, whichever field carries it: a source (`A`, `B`, `C`), the
+        // destination (`Dst`), or `Carry`, a second destination that takes a flag from each lane.
         for &Slot(role, field, size) in opcode.slots {
             let code = match field {
                 Field::Dst => dst,
@@ -263,7 +258,7 @@ impl<'a> Reader<'a> {
             instruction.set(role, self.operand(code, size)?, size);
         }
 
-        // With no scalar base, the vector address is a whole pointer.
+        // With no scalar base (`C`), the vector address (`A`) is a whole pointer.
         if opcode.format == Format::Global && instruction.operand(Role::C) == Operand::Null {
             instruction.sizes[Role::A as usize] = Size::Words(2);
         }
@@ -308,7 +303,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The fields that VOP3 and VOP3P share.
+/// The fields that VOP3 and VOP3P share. `neg`, `abs` and `op_sel` (use the high 16 bits) have a bit for each source.
 fn long_vector_fields(first: u32, second: u32) -> Fields {
     let modifiers = Modifiers {
         neg: bits(second, 29, 3) as u8,

@@ -1,18 +1,9 @@
-//! Binds one instruction to the handler of its operation, making an [`Op`].
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Binds a decoded GPU instruction to its *handler*, the function that runs it for a whole wave. The result is an
+//! [`Op`], which the emulator executes.
 //!
 //! `lower` calls [`bind`] once for each instruction. It first removes the differences between encodings and
 //! generations, in the name and in the operands, so that a handler sees one form. It then asks `scalar`, `vector` or
 //! `load_store` for the handler of that name.
-//!
-//! An *op* is an instruction, or one step of it, bound to the *handler* function that runs it for a whole wave.
-//!
-//! A `Role` says which operand is meant: a source (`A`, `B`, `C`) or the destination (`Dst`). Its number is both the
-//! operand's index and its bit in a modifier such as `op_sel`.
-//!
-//! `op_sel` makes a 16-bit operand use the high half of its register. `EXEC` is the mask of active lanes, and `VCC` is
-//! the lane mask that comparisons write and selections read by default.
 
 use super::load_store::{self, Transfer};
 use super::op::NOT_PLAIN;
@@ -96,7 +87,8 @@ fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// Fills in the operands that an opcode implies, and puts them in RDNA 3's order.
+/// Fills in the operands that an opcode implies, and puts them in RDNA 3's order. The roles `A`, `B` and `C` are the
+/// sources, and a role's number is both the operand's index and its bit in a modifier.
 fn normalise_operands(name: &str, instruction: &mut Instruction) {
     let features = instruction.isa.features();
     // Such as `v_fmac_f32`. `smfmac` is a sparse matrix instruction, whose third source is no addend.
@@ -104,17 +96,19 @@ fn normalise_operands(name: &str, instruction: &mut Instruction) {
     let is_dot_accumulate = name.contains("acc_");
 
     if is_multiply_accumulate || is_dot_accumulate {
-        // The destination is also the third source, and the same half of its register is meant.
+        // The destination is also the third source, and the same 16-bit half of its register, which `op_sel` picks, is
+        // meant.
         instruction.set(Role::C, instruction.operand(Role::Dst), instruction.size(Role::Dst));
         let op_sel = &mut instruction.modifiers.op_sel;
         let is_high_half = Role::Dst.is_set_in(*op_sel);
         *op_sel &= !(1 << Role::C as u8);
         *op_sel |= u8::from(is_high_half) << Role::C as u8;
     } else if name.starts_with("v_cmpx_") && !features.cmpx_has_destination {
-        // RDNA's `v_cmpx` writes its comparison only to `exec`, and does not name it.
+        // RDNA's `v_cmpx` writes its comparison only to `exec`, the mask of active lanes, and does not name it.
         instruction.set(Role::Dst, Operand::Scalar(EXEC), Size::Mask);
     } else if name == "v_dual_cndmask_b32" {
-        // A dual-issue selection always takes its condition from `vcc`.
+        // A dual-issue selection always takes its condition from `vcc`, the lane mask that comparisons write by
+        // default.
         instruction.set(Role::C, Operand::Scalar(VCC), Size::Mask);
     } else if name.starts_with("ds_cmpstore") && features.ds_compare_value_comes_first {
         // The handler expects the new value first, and the value to compare with second.

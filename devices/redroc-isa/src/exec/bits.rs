@@ -1,6 +1,4 @@
-//! Bit manipulations that the handlers of scalar and vector operations share.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Bit manipulations that the emulator's scalar and vector instructions share.
 
 /// Turns a count of leading or trailing zeros in `width` bits into the hardware's result, which is all ones if no bit
 /// was set.

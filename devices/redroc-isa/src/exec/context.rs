@@ -1,12 +1,9 @@
-//! All that a handler can reach outside its wave: memory, the host, and a place to leave a fault.
+//! All that an emulated instruction's handler can reach outside its wave: memory, the host, and a place to leave a
+//! fault.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! This is the one place where memory and the checker meet. Handlers make their accesses through a [`Context`], which
-//! passes each to the [`Checker`] if there is one, and straight to [`Memory`] if not.
-//!
-//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data. A wave's *twin* is a
-//! copy that sees every uninitialised bit inverted, so the two differ where such bits matter.
+//! This is the one place where memory meets the *checker*, the optional mode that reports races, overruns and uses of
+//! uninitialised data. Handlers make their accesses through a [`Context`], which passes each to the [`Checker`] if
+//! there is one, and straight to [`Memory`] if not.
 
 use super::op::{OpResult, Stop};
 use crate::check::Checker;
@@ -51,8 +48,8 @@ impl<'a> Context<'a> {
         self.fault.take().unwrap_or(Cause::Trap)
     }
 
-    /// The host's clock. The checker *replays* each op on the wave's twin, which gets the time that the wave got, or
-    /// the two would differ.
+    /// The host's clock. The checker *replays* each op on the wave's *twin*, a copy that sees every uninitialised bit
+    /// inverted. The two must differ only where such bits matter, so the twin gets the time that the wave got.
     pub fn clock(&mut self) -> u64 {
         let is_twin = self.checker.as_ref().is_some_and(|checker| checker.is_replaying());
         if !is_twin {

@@ -1,10 +1,7 @@
-//! Answers which instructions the interpreter implements, by trying to lower them.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Answers which GPU instructions the emulator implements, by trying to *lower* them: to find the functions that
+//! execute them.
 //!
 //! These methods are on the decoder's types, but live here so that `decode` needs to know nothing of `exec`.
-//!
-//! To *lower* an instruction is to find the functions that execute it, which fails if the interpreter has none.
 
 use std::collections::BTreeSet;
 

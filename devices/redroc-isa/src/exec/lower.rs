@@ -1,10 +1,9 @@
-//! Turns the instructions of a block into ops.
+//! Turns decoded GPU instructions into the *ops* that the emulator runs. An op is an instruction, or one step of it,
+//! bound to the *handler* function that runs it for a whole wave.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! Most instructions become the one op that [`bind`] makes. What only some instructions have becomes ops of its own
-//! around that one, so that the handlers of the operations need not look for it. Values pass between the ops in
-//! [`TEMPORARIES`], registers that the architecture lacks.
+//! Most instructions become the one op that [`bind`] makes, which fills in implied operands and finds the handler. What
+//! only some instructions have becomes ops of its own around that one, so that the handlers of the operations need not
+//! look for it. Values pass between the ops in [`TEMPORARIES`], registers that the architecture lacks.
 //!
 //! | The instruction has | Before the operation | After it |
 //! | --- | --- | --- |
@@ -12,17 +11,6 @@
 //! | SDWA part selectors | Extract the sources' parts | Insert the result |
 //! | A `v_cmpx` with its own destination | | Copy the result to `exec` |
 //! | A load into shared memory | | Store the loaded word there |
-//!
-//! An *op* is an instruction, or one step of it, bound to the *handler* function that runs it for a whole wave. A
-//! *half* is 32 lanes of a wave, which has one or two.
-//!
-//! `bind` fills in the operands that an opcode implies and finds its handler, or fails if there is none. A `Role` says
-//! which operand is meant: a source (`A`, `B`, `C`) or the destination (`Dst`). `wave.word(operand, 0, half, …)` reads
-//! an operand's first register (word 0) in each lane of a half.
-//!
-//! A *block* is a run of instructions that ends at a branch or where the wave may stop. `exec` is the mask of active
-//! lanes. DPP (data-parallel primitives) takes the first source from another lane, and SDWA (sub-dword addressing) uses
-//! only a byte or a half of an operand. `op.with_handler(f)` is a copy of `op` that runs `f` on the same operands.
 
 use super::bind::{bind, has_no_effect};
 use super::vector::{dpp, indexed, sdwa};
@@ -31,7 +19,7 @@ use crate::decode::{Decoded, EXEC, Instruction, Opcode, Operand, Role, SdwaPart,
 use crate::fault::Cause;
 use crate::wave::{DataType, TEMPORARIES, Wave};
 
-/// Appends the ops of instructions that run in a row.
+/// Appends the ops of a *block*: a run of instructions that ends at a branch or where the wave may stop.
 pub(crate) struct Lowering<'a> {
     ops: &'a mut Vec<Op>,
     ends_block: bool,
@@ -68,7 +56,8 @@ impl<'a> Lowering<'a> {
         } else if !reads_result(&first, &second) {
             self.ops.extend([second, first]);
         } else {
-            // Each reads the other's destination, so the first result waits in a temporary.
+            // Each reads the other's destination, so the first result waits in a temporary. `with_handler` copies an
+            // op, to run another function on the same operands.
             let copy_result = first.with_handler(copy_temporary_to_dst);
             first.set_operand(Role::Dst, TEMPORARIES[0]);
             self.ops.extend([first, second, copy_result]);
@@ -118,7 +107,9 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    /// For an instruction with DPP, appends the op that goes before `operation`, and returns any that goes after it.
+    /// DPP (data-parallel primitives) takes the first source, `A`, from another lane, and may narrow `exec`, the mask
+    /// of active lanes. For such an instruction, appends the op that goes before `operation`, and returns any that goes
+    /// after it.
     fn prepare_dpp(&mut self, original: &Op, operation: &mut Op) -> Option<Op> {
         original.modifiers.dpp?;
         self.ops.push(original.with_handler(dpp::gather));
@@ -133,7 +124,8 @@ impl<'a> Lowering<'a> {
         (!writes_exec).then(|| original.with_handler(dpp::restore_exec))
     }
 
-    /// For an instruction with SDWA, appends the op that goes before `operation`, and returns any that goes after it.
+    /// SDWA (sub-dword addressing) uses only a byte or a half of an operand. For such an instruction, appends the op
+    /// that goes before `operation`, and returns any that goes after it.
     fn prepare_sdwa(&mut self, original: &Op, operation: &mut Op) -> Option<Op> {
         let parts = original.modifiers.sdwa?;
         self.ops.push(original.with_handler(sdwa::extract));
@@ -157,6 +149,7 @@ fn reads_result(reader: &Instruction, writer: &Instruction) -> bool {
 
 fn copy_temporary_to_dst(wave: &mut Wave, op: &Op, _: &mut Context) -> OpResult {
     for half in wave.halves() {
+        // A half is 32 lanes, and 0 selects an operand's first register.
         let values = wave.word(TEMPORARIES[0], 0, half, DataType::B32);
         wave.set_word(op.operand(Role::Dst), 0, half, wave.active_lanes(half), &values);
     }

@@ -1,6 +1,4 @@
-//! What each operation means.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Gives each GPU operation its meaning in the emulator.
 //!
 //! `code` gives each decoded instruction to a [`Lowering`], which turns it into one or more [`Op`]s. An op holds a
 //! pointer to its *handler*, a function that carries it out for a whole wave, so running an op is one indirect call.

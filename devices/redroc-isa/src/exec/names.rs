@@ -1,6 +1,4 @@
-//! Puts CDNA's names for operations in RDNA 3's words.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Puts CDNA's names for operations in RDNA 3's words, so that the emulator implements each operation once.
 //!
 //! Handlers are found by name, and are written under RDNA 3's names, which are called *canonical* here. `bind`, which
 //! pairs each instruction with the function that runs it (its *handler*), first asks for the canonical name. Fault
@@ -45,7 +43,8 @@ const RENAMED_PREFIXES: &[(&str, &str)] = &[
     ("v_ffbl_b32", "v_ctz_i32_b32"),
     ("v_mul_legacy_f32", "v_mul_dx9_zero_f32"),
     ("v_mad_legacy_f32", "v_mad_dx9_zero_f32"),
-    // These differ from the plain operations only in clearing the other half of their register, which `bind` notes.
+    // These differ from the forms without `legacy` only in clearing the other half of their register, which `bind`
+    // notes.
     ("v_mad_legacy_", "v_mad_"),
     ("v_fma_legacy_", "v_fma_"),
     ("v_div_fixup_legacy_", "v_div_fixup_"),

@@ -1,12 +1,8 @@
-//! An [`Op`]: an instruction, or one step of it, bound to the function that carries it out.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! An [`Op`], the unit that the emulator executes: an instruction, or one step of it, bound to the function that
+//! carries it out.
 //!
 //! `bind` makes ops, and works out there all that need not be worked out each time an op runs. `run` then calls
 //! `(op.handler)(wave, op, context)`. An op dereferences to its [`Instruction`], for the operands and modifiers.
-//!
-//! A `Role` says which operand is meant: a source (`A`, `B`, `C`) or the destination (`Dst`). Its number is both the
-//! operand's index and its bit in a modifier.
 
 use super::context::Context;
 use super::load_store::Transfer;
@@ -31,7 +27,7 @@ pub(crate) enum Stop {
     Fault,
 }
 
-/// In [`Op::plain_registers`], marks an operand that is no plain register.
+/// In [`Op::plain_registers`], marks an operand that is no *plain* register: a vector register with no modifier.
 pub(super) const NOT_PLAIN: u16 = u16::MAX;
 
 #[derive(Clone, Copy)]
@@ -76,7 +72,8 @@ pub(crate) enum OpClass {
 }
 
 impl Op {
-    /// Replaces a source or the destination, and keeps [`Self::plain_registers`] true.
+    /// Replaces a source or the destination, and keeps [`Self::plain_registers`] true. A role's number is both the
+    /// operand's index and its bit in a modifier.
     pub(super) fn set_operand(&mut self, role: Role, operand: Operand) {
         let Modifiers { neg, abs, op_sel, .. } = self.modifiers;
         // Each modifier has a bit per source: negate it, take its magnitude, or take its high 16 bits (`op_sel`).

@@ -1,6 +1,4 @@
-//! The Rust types that handlers compute in, and their bits in registers.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! The Rust types that the emulator's instruction handlers compute in, and their bits in registers.
 //!
 //! A handler is written over ordinary types such as `u16` or `f32`. [`Value`] ties each type to the [`DataType`] by
 //! which its operands are read, and converts it to and from raw bits. [`Float`] adds what lets an operation be written

@@ -1,6 +1,4 @@
-//! The addresses and the data of one access by one half of a wave.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! The addresses and the data of one emulated memory access by one *half* of a wave, which is 32 lanes.
 //!
 //! Registers keep data by word, and memory keeps it by lane. The functions here convert between the two:
 //!
@@ -9,8 +7,6 @@
 //! word 0:  a0 b0 c0 d0 …               lane a:  a0 a1 a2 a3
 //! word 1:  a1 b1 c1 d1 …               lane b:  b0 b1 b2 b3
 //! ```
-//!
-//! A *half* is 32 lanes of a wave, which has one or two.
 
 use crate::fault::Access;
 use crate::host::SHARED_APERTURE;

@@ -1,9 +1,8 @@
-//! The address space of a running kernel: checks addresses, turns them into host pointers, and moves bytes.
+//! The address space of an emulated kernel: checks addresses, turns them into host pointers, and moves bytes.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! Shared and scratch memory have their own [apertures](crate::host) in the one flat address space, so every access
-//! goes through the same check, and instructions differ only in how they form their addresses.
+//! Shared and scratch memory have their own [apertures](crate::host) in the one flat address space: ranges of 4 GiB
+//! above all of the host's addresses. So every access goes through the same check, and instructions differ only in how
+//! they form their addresses.
 //!
 //! ```text
 //! LaneAddresses  ──►  Window                              ──►  Location
@@ -11,13 +10,10 @@
 //! for each lane       scratch memory that holds an address     write or update
 //! ```
 //!
-//! [`Memory::for_each_lane`] goes from left to right. The plain loads, stores and atomics here are built on it, and so
-//! are the checker's. This module provides the checker's *shadow* bytes, but gives them no meaning.
-//!
-//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data.
-//!
-//! An *aperture* is a range of 4 GiB of addresses, above all of the host's. A shadow has a bit for each bit of memory,
-//! which is set if that bit is initialised. A lane is *clipped* if a buffer's bounds cut its access short.
+//! [`Memory::for_each_lane`] goes from left to right. The loads, stores and atomics here are built on it, and so are
+//! those of the optional *checker* of races, overruns and uninitialised data. The checker's *shadow* has a bit for each
+//! bit of memory, which is set if that bit is initialised. This module provides the shadow's bytes, but gives them no
+//! meaning.
 
 mod lanes;
 mod untorn;
@@ -170,8 +166,8 @@ impl<'a> Memory<'a> {
             return Ok(());
         }
         let window = self.window(lanes.first_address());
-        // The last offset at which a whole access fits. A window that is too small, or a clipped lane, takes the slow
-        // path.
+        // The last offset at which a whole access fits. A window that is too small, or a lane whose access a buffer's
+        // bounds cut short (`clipped`), takes the slow path.
         let Some(last_offset) = window.len.checked_sub(bytes as u64).filter(|_| lanes.clipped == 0) else {
             return self.for_each_lane_separately(lanes, bytes, write, &mut visit);
         };
@@ -221,6 +217,7 @@ impl<'a> Memory<'a> {
     #[inline(always)]
     pub fn load<const BYTES: usize>(&mut self, lanes: &LaneAddresses, data: &mut LaneData) -> AccessResult {
         self.counts.bytes_read += lanes.global_bytes(BYTES);
+        // `false` says that the access is no write.
         if BYTES <= 4 || lanes.mask != u32::MAX {
             return self.for_each_lane(lanes, BYTES, false, |lane, location| {
                 set_lane_bytes::<BYTES>(data, lane, location.read::<BYTES>());

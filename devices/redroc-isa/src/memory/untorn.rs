@@ -1,6 +1,5 @@
-//! Moves bytes to and from memory that other threads use at the same time, without tearing them.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Moves an emulated kernel's bytes to and from memory that other host threads use at the same time, without tearing
+//! them.
 //!
 //! An access *tears* if another thread can see part of it. On hardware, an aligned 8-byte piece of an access never
 //! tears, and RCCL's protocols rely on that. The compiler may split a plain copy into words, so each such piece is an

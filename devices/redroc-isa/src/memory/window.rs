@@ -1,17 +1,10 @@
-//! The raw pointers behind [`Memory`](super::Memory).
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! The raw pointers behind [`Memory`](super::Memory), the address space of an emulated kernel.
 //!
 //! A [`Window`] maps a range of a kernel's addresses to host memory. Once `Memory` has checked an access against
 //! a window, it makes a [`Location`], which is the only means of touching those bytes.
 //!
-//! With the checker on, memory has a *shadow*: as many bytes again, at a fixed distance, in which a bit is set if the
-//! same bit of the memory is initialised.
-//!
-//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data.
-//!
-//! An *aperture* is the range of a kernel's addresses that stands for shared memory, or for each thread's private
-//! (scratch) memory. To *tear* an access is to let another thread see only part of it.
+//! With the optional checker of races, overruns and uninitialised data on, memory has a *shadow*: as many bytes again,
+//! at a fixed distance, in which a bit is set if the same bit of the memory is initialised.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
@@ -37,7 +30,8 @@ impl Window {
     pub const EMPTY: Self =
         Self { start: 0, len: 0, pointer: std::ptr::null_mut(), shadow_offset: 0, thread_stride: 0 };
 
-    /// A window of `len` bytes at the aperture `start`, for shared or scratch memory.
+    /// A window of `len` bytes for shared or scratch memory. `start` is the first address of its *aperture*, the range
+    /// of a kernel's addresses that stands for that memory.
     ///
     /// `buffer` is grown to hold `copies` copies of those bytes, and after them their shadow if `shadowed`.
     pub fn local(buffer: &mut Vec<u64>, start: u64, len: usize, copies: usize, shadowed: bool) -> Self {
@@ -116,7 +110,8 @@ impl Location {
         (self.shadow_offset != 0).then_some(Self { pointer, len: self.len, shadow_offset: 0 })
     }
 
-    /// Reads up to `BYTES` bytes, without tearing them.
+    /// Reads up to `BYTES` bytes without *tearing* them: no aligned 8-byte piece is seen half written by another
+    /// thread.
     #[inline(always)]
     pub fn read<const BYTES: usize>(self) -> LaneBytes {
         let mut bytes = [0; 16];

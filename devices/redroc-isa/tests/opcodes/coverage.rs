@@ -1,12 +1,8 @@
-//! Accounts for every implemented opcode: it has a case, or `never_executed.txt` lists it.
+//! Accounts for every opcode that the emulator implements: it has a test case, or `never_executed.txt` lists it.
 //!
-//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
-//!
-//! The count comes from the families' lists of cases, so it needs nothing from the tests that run them, which may be
-//! other processes. The harness fails a case that does not execute its opcode and compare the outcome.
-//!
-//! A *case* tests one opcode on one target, which is an instruction set at one wave size. A *family* lists related
-//! cases.
+//! A *case* tests one opcode on one target, which is an instruction set at one wave size, and a *family* lists related
+//! cases. The count comes from those lists, so it needs nothing from the tests that run them, which may be other
+//! processes. The harness fails a case that does not execute its opcode and compare the outcome.
 
 use std::collections::BTreeSet;
 

@@ -1,6 +1,5 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers the number formats of operands, and conversion between their bits and the values that definitions compute
-//! with.
+//! The number formats of operands in the emulator's opcode tests, and conversion between their bits and the values that
+//! the tests compute expected results with.
 //!
 //! Integers become `i128`, which holds the exact result of any operation. Floats become `f64`, and are rounded to their
 //! format once at the end. None of this is shared with the interpreter.

@@ -1,6 +1,5 @@
-//! How each kind of vector memory instruction forms its lanes' flat addresses, for the handlers in `vector`.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! How each kind of vector memory instruction forms its lanes' flat addresses, for the emulator's loads, stores and
+//! atomics in `vector`.
 //!
 //! | Instruction | Address, before the instruction's own offset is added |
 //! | --- | --- |
@@ -10,11 +9,7 @@
 //! | Global | A 64-bit scalar base, and a 32-bit offset from a vector register |
 //! | Buffer | From a descriptor; see [`buffer`] |
 //!
-//! A *half* is 32 lanes of a wave, which has one or two. An *aperture* is the range of flat addresses that stands for
-//! shared memory, or for private (scratch) memory. `Role::A`, `B` and `C` name an instruction's first, second and third
-//! source.
-//!
-//! `wave.word(operand, 0, half, …)` reads an operand's first register (word 0) in each lane of a half.
+//! An *aperture* is the range of flat addresses that stands for shared memory, or for private (scratch) memory.
 
 use super::buffer;
 use crate::decode::{Format, M0, Operand, Role};
@@ -23,8 +18,8 @@ use crate::host::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::memory::LaneAddresses;
 use crate::wave::{DataType, LANES, Wave, per_lane};
 
-/// Where one half of a wave accesses `bytes` bytes. `offset` is the instruction's offset, or one of the two offsets of
-/// a shared memory instruction with two addresses.
+/// Where one half of a wave (32 lanes) accesses `bytes` bytes. `offset` is the instruction's offset, or one of the two
+/// offsets of a shared memory instruction with two addresses.
 #[inline(always)]
 pub(super) fn lane_addresses(
     wave: &Wave,
@@ -49,6 +44,7 @@ fn without_descriptor(wave: &Wave, op: &Op, half: usize, offset: i32) -> LaneAdd
     let lane_offsets = if offset_from_lane {
         per_lane(|lane| 4 * (LANES * half + lane) as u32)
     } else {
+        // Reads the operand's first register (word 0) in each lane.
         wave.word(vector_address, 0, half, DataType::B32)
     };
     // The sum wraps at 32 bits, so it never leaves the aperture.

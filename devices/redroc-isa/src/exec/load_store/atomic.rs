@@ -1,11 +1,7 @@
-//! What each atomic makes of the value in memory.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! What each of the emulator's atomic instructions makes of the value in memory.
 //!
 //! An atomic's meaning is a plain function, the same for shared, global and scalar atomics. [`function`] finds it while
 //! an instruction is lowered, and `memory` applies it in a compare-and-swap loop.
-//!
-//! `T::from_raw(bits)` takes the low bits of a `u64` as a `T`, and `raw()` gives a value's bits back, zero-extended.
 
 use std::cmp::Ordering;
 
@@ -30,14 +26,14 @@ pub(super) fn function(operation: &str, type_letters: &str, bits: i32) -> Option
     }
 }
 
-/// Adds two pairs of 16-bit floats.
+/// Adds two pairs of 16-bit floats. `from_raw` takes the low bits of a `u64` as a `T`.
 fn add_pairs<T: Value + std::ops::Add<Output = T>>(old: u64, data: u64) -> u64 {
     let low = T::from_raw(old) + T::from_raw(data);
     let high = T::from_raw(old >> 16) + T::from_raw(data >> 16);
     pack(low, high).into()
 }
 
-/// The atomics on unsigned integers and plain bits. Each works at both widths.
+/// The atomics on unsigned integers and untyped bits. Each works at 32 and at 64 bits.
 fn unsigned(operation: &str) -> Option<AtomicFn> {
     Some(match operation {
         "swap" | "storexchg" => |_, data, _| data,
@@ -62,7 +58,7 @@ fn unsigned(operation: &str) -> Option<AtomicFn> {
     })
 }
 
-/// The integer atomics that depend on signedness.
+/// The integer atomics that depend on signedness. `raw` gives a value's bits, zero-extended.
 fn min_or_max<T: Value + Ord>(operation: &str) -> Option<AtomicFn> {
     Some(match operation {
         "min" => |old, data, _| T::from_raw(old).min(T::from_raw(data)).raw(),

@@ -1,6 +1,4 @@
-//! Buffer descriptors, and the addresses of the vector instructions that use them.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Reads buffer descriptors, and works out the addresses of the emulated vector instructions that use them.
 //!
 //! A descriptor is four scalar registers that describe an array of records. A lane's address is
 //!
@@ -9,13 +7,6 @@
 //! ```
 //!
 //! The descriptor also gives bounds. An access outside them is no fault: a load gets zeros, and a store is dropped.
-//!
-//! A *half* is 32 lanes of a wave, which has one or two. `Role::A`, `B` and `C` name an instruction's first, second and
-//! third source.
-//!
-//! `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in each lane of a half.
-//!
-//! Here `A` holds the lane's index and offset, `B` is the scalar offset, and `C` is the descriptor.
 
 use crate::decode::{Operand, Role};
 use crate::exec::{Context, Op, Stop};
@@ -86,7 +77,8 @@ impl BufferDescriptor {
     }
 }
 
-/// Where one half of a wave accesses `bytes` bytes, leaving out what lies beyond the buffer's bounds.
+/// Where one half of a wave (32 lanes) accesses `bytes` bytes, leaving out what lies beyond the buffer's bounds. Source
+/// `A` holds each lane's index and offset, `B` is the scalar offset, and `C` is the descriptor.
 pub(super) fn lane_addresses(
     wave: &Wave,
     op: &Op,
@@ -99,7 +91,7 @@ pub(super) fn lane_addresses(
     let scalar_offset = wave.scalar(op.operand(Role::B), DataType::B32);
     let start = buffer.base + scalar_offset;
 
-    // The vector address has an index, an offset, or an index and then an offset.
+    // The vector address has an index, an offset, or an index and then an offset. `word` counts its registers from 0.
     let address_word = |is_present: bool, word: usize| {
         if is_present { wave.word(op.operand(Role::A), word, half, DataType::B32) } else { [0; LANES] }
     };

@@ -1,8 +1,7 @@
-//! The handlers of loads, stores and atomics.
+//! Finds the *handler* of each load, store and atomic: the function that emulates it for a whole wave.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! The names of memory instructions are regular, so there is no list of them. [`handler`] takes a name apart:
+//! The names of memory instructions are regular, so there is no list of them. [`handler`] splits a name into *parts* at
+//! its underscores:
 //!
 //! ```text
 //! ds  _ load _ 2addr_stride64 _ b32          global _ atomic _ min _ i64
@@ -20,10 +19,6 @@
 //! | `address`, `buffer` | How vector instructions form their addresses |
 //! | `atomic` | What each atomic computes |
 //! | `permute` | The shared memory instructions that touch no memory |
-//!
-//! A *handler* is the function that executes an instruction for a whole wave, and a *part* of a name is what lies
-//! between two underscores. `None` means that the emulator does not implement the instruction. The format `Ds` is
-//! shared memory (LDS), and `Smem` is scalar memory.
 
 mod address;
 mod atomic;
@@ -54,7 +49,8 @@ pub(super) struct Transfer {
     atomic: Option<atomic::AtomicFn>,
 }
 
-/// The handler of a memory instruction, by its canonical name, with the details that the handler needs.
+/// The handler of a memory instruction, by its name in RDNA 3's spelling, with the details that the handler needs.
+/// `None` means that the emulator does not implement the instruction.
 pub(super) fn handler(name: &str, format: Format) -> Option<(Handler, Transfer)> {
     if let Some(handler) = permute::handler(name) {
         return Some((handler, Transfer::default()));
@@ -110,6 +106,7 @@ fn sized_handler(format: Format, operation: &str, bytes: i32, transfer: &Transfe
         };
     }
 
+    // `Smem` is the format of scalar memory instructions, and `Ds` that of shared memory (LDS).
     let is_scalar = format == Format::Smem;
     // The fast path in `shared` moves only whole words of shared memory, and takes its addresses from a register.
     let has_fast_path = format == Format::Ds && bytes >= 4 && !transfer.offset_from_lane;

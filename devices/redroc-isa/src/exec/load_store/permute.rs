@@ -1,6 +1,4 @@
-//! The shared memory instructions that only route data between lanes, and touch no memory.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates the shared memory instructions that only route data between lanes, and touch no memory.
 //!
 //! | Instruction | Each active lane |
 //! | --- | --- |
@@ -8,8 +6,7 @@
 //! | `ds_permute_b32` | Sends to the lane that its address names |
 //! | `ds_swizzle_b32` | Reads from the lane that a pattern in the immediate gives it |
 //!
-//! A `Role` says which operand is meant. `A` is the address and `B` the data, but the swizzle has no address, and its
-//! data is `A`. The 0 given to `all_lanes` and `set_lanes` selects the operand's first register.
+//! Source `A` is the address and `B` the data, but the swizzle has no address, and its data is `A`.
 
 use crate::decode::Role;
 use crate::exec::{Handler, Op, OpResult};
@@ -30,6 +27,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
 /// A function from a lane to the lane that its address names. An address is four times a lane's number, and wraps
 /// round within the group of lanes that the instruction set can reach.
 fn addressed_lane(wave: &Wave, op: &Op) -> impl Fn(usize) -> usize + use<> {
+    // Here and below, 0 selects the operand's first register.
     let addresses = wave.all_lanes(op.operand(Role::A), 0);
     let offset = op.immediate;
     // A group is 32 lanes on RDNA, and 64 on CDNA.

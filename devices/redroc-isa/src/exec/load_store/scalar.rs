@@ -1,11 +1,7 @@
-//! The handlers that move data between scalar registers and memory, once for a whole wave.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates the instructions that move data between scalar registers and memory, once for a whole wave.
 //!
 //! Operand A is a 64-bit base address or a [buffer descriptor](super::buffer), and B is an offset. The data is in the
 //! destination operand, in stores too. Addresses are rounded down to a word.
-//!
-//! `Role::A`, `Role::B` and `Role::Dst` name those three operands, in whichever fields the encoding has them.
 
 use super::buffer::BufferDescriptor;
 use crate::decode::{Operand, Role, Size};

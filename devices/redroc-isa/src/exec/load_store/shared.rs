@@ -1,17 +1,11 @@
-//! A fast path for the commonest accesses of all: whole words of shared memory, in bounds, with no checker.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! The emulator's fast path for the commonest accesses of all: whole words of shared memory, in bounds.
 //!
 //! Only one host thread runs a workgroup, so its shared memory can be used as a plain slice. One comparison, of the
-//! wave's highest address, checks all lanes. If that fails, the general handler in [`vector`] takes over. With the
-//! checker on it always fails, because the slice is then empty.
+//! wave's highest address, checks all lanes. If that fails, the general handler in [`vector`] takes over. The optional
+//! checker of races, overruns and uninitialised data must see every access, so with it on the slice is empty and the
+//! comparison always fails.
 //!
-//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data. A *half* is 32 lanes
-//! of a wave, which has one or two.
-//!
-//! A `Role` says which operand is meant: `A` is the address, `B` and `C` the data for the first and second offset, and
-//! `Dst` the destination. `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in each
-//! lane of a half.
+//! Source `A` is the address, and `B` and `C` are the data for the first and the second offset.
 
 use super::vector;
 use crate::decode::{Operand, Role};
@@ -23,7 +17,8 @@ use crate::wave::{DataType, LANES, Lanes, Wave, per_lane, set_bits};
 struct SharedAddresses {
     /// The instruction's two offsets in bytes, or its one offset twice.
     offsets: [usize; 2],
-    /// Each half's addresses. Inactive lanes have zero, so that a load can read all lanes without a test.
+    /// The addresses of each half of the wave (32 lanes). Inactive lanes have zero, so that a load can read all lanes
+    /// without a test.
     addresses: [Lanes; 2],
 }
 
@@ -100,6 +95,7 @@ pub(super) fn store<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut 
         for (offset, source) in offsets[..address_count].iter().zip([Role::B, Role::C]) {
             let mut data: LaneData = [[0; LANES]; 4];
             for (word, values) in data[..BYTES / 4].iter_mut().enumerate() {
+                // Reads the data's `word`th register in each lane.
                 *values = wave.word(op.operand(source), word, half, DataType::B32);
             }
             for lane in set_bits(wave.active_lanes(half).into()) {

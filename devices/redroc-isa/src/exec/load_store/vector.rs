@@ -1,20 +1,10 @@
-//! The handlers that move data between vector registers and memory, for every kind of address.
+//! Emulates the instructions that move data between vector registers and memory, for every kind of address.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! Each handler is compiled for a constant number of `BYTES` per lane. For each half of the wave it has
+//! Each handler is compiled for a constant number of `BYTES` per lane. For each half of the wave (32 lanes) it has
 //! [`address`](super::address) form the lanes' addresses, and the [`Context`] make the access. Some shared memory
 //! instructions have two addresses, which differ only in their offsets; each then moves at most two words.
 //!
-//! A *half* is 32 lanes of a wave, which has one or two.
-//!
-//! A `Role` says which operand is meant: `A` is the address, `B` the data, `C` the second data in shared memory, and
-//! `Dst` the destination. `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in each
-//! lane of a half, and `set_word` writes it in the lanes of a mask.
-//!
-//! In `op.transfer`, `pair_unit` marks an instruction with two addresses, and is the unit of its offsets in bytes.
-//! `half_shift` marks a `d16` access, which uses 16 bits of a register, and is their position: 0 or 16. `LaneData` is
-//! up to four words for each lane, indexed by word first.
+//! Source `A` is the address, `B` the data, and `C` the second data in shared memory.
 
 use super::address::lane_addresses;
 use crate::decode::{Format, Operand, Role};
@@ -27,6 +17,7 @@ use crate::wave::{DataType, LANES, Lanes, Wave, per_lane};
 fn offsets_and_data(op: &Op) -> impl Iterator<Item = (i32, Operand)> {
     // A buffer instruction has one field for its data, loaded or stored, which is decoded as the destination.
     let data = op.operand(if op.opcode.format == Format::Buffer { Role::Dst } else { Role::B });
+    // `pair_unit` marks an instruction with two addresses, and is the unit of its offsets in bytes.
     let (first, second) = match op.transfer.pair_unit {
         None => ((op.immediate, data), None),
         Some(unit) => {
@@ -47,8 +38,8 @@ pub(super) fn load<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut C
             continue;
         }
 
-        // Nothing is written before all is read, since the destination may hold the address. Each load fills `data`
-        // from its start, so the first of two loads moves up to `data[2..]`.
+        // Nothing is written before all is read, since the destination may hold the address. `data` is indexed by word
+        // and then by lane. Each load fills it from its start, so the first of two loads moves up to `data[2..]`.
         let mut data: LaneData = [[0; LANES]; 4];
         let mut loads: usize = 0;
         for (offset, _) in offsets_and_data(op) {
@@ -64,6 +55,7 @@ pub(super) fn load<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut C
         }
 
         for word in 0..words {
+            // The second argument counts the destination's registers from 0.
             wave.set_word(dst, (loads - 1) * words + word, half, active, &data[word]);
             // The first of two loads goes to the lower registers. Two loads never have over 8 bytes each, and saying so
             // lets the compiler drop this branch for the larger sizes.
@@ -81,6 +73,7 @@ fn extend_to_register(wave: &Wave, op: &Op, half: usize, loaded: &Lanes, unused_
     let sign_shift = if op.transfer.is_signed { unused_bits } else { 0 };
     // Shifting up and then arithmetically down copies the sign into the unused bits.
     let extended = per_lane(|lane| ((loaded[lane] << sign_shift) as i32 >> sign_shift) as u32);
+    // `half_shift` marks a `d16` access, which uses 16 bits of a register, and is their position: 0 or 16.
     let Some(shift) = op.transfer.half_shift else { return extended };
 
     let old = wave.word(op.operand(Role::Dst), 0, half, DataType::B32);

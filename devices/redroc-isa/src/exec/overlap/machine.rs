@@ -1,16 +1,9 @@
-//! One wave with its memory, full of seeded values, on which the [overlap tests](super) run single instructions.
-//!
-//! The code under test is the emulator's interpreter, which runs GPU machine code on the host.
+//! One emulated wave with its memory, full of seeded values. On it the [overlap tests](super) check that an
+//! instruction's result is the same whether or not a source shares registers with the destination.
 //!
 //! [`Machine::prepare`] makes a start state in which an instruction's addresses are valid. The test may then copy
 //! registers in it. [`Machine::run_both`] runs two instructions, each from that state, and returns the two [`State`]s
 //! to compare.
-//!
-//! A `Role` says which operand is meant. In a memory instruction, `A` is the address, `B` the data or scalar offset,
-//! and `C` the second data, scalar base or descriptor.
-//!
-//! The overlap tests check that a result is the same whether or not a source shares registers with the destination. A
-//! *half* is 32 lanes of a wave. `shifted(operand, n)` is the register `n` further on.
 
 use std::sync::Arc;
 
@@ -54,7 +47,7 @@ impl State {
         self.global.clone_from(&other.global);
     }
 
-    /// One half's vector registers, without the interpreter's temporaries.
+    /// The vector registers of one half of the wave (32 lanes), without the interpreter's temporaries.
     fn architectural_vectors(&self, half: usize) -> &[u32] {
         self.wave.vectors[half][..FIRST_TEMPORARY.into()].as_flattened()
     }
@@ -69,6 +62,7 @@ impl State {
     /// Copies `count` registers.
     pub fn copy(&mut self, from: Operand, to: Operand, count: i16) {
         for word in 0..count {
+            // `shifted` gives the register that lies `word` further on, and 0 reads that register itself.
             let values = self.wave.all_lanes(shifted(from, word), 0);
             self.set(shifted(to, word), |lane| values[lane]);
         }
@@ -170,7 +164,7 @@ impl Machine {
         if self.rng.random() {
             wave.set_lane_mask(Operand::Scalar(EXEC), u64::MAX);
         }
-        // With no index, relative register numbers are the plain ones.
+        // Relative moves add `m0` to their register numbers, so with zero they use the registers that they name.
         wave.scalars[usize::from(M0)] = 0;
         // The permutes have a memory encoding, but only move data between lanes.
         if is_memory(instruction) && !instruction.opcode.name.contains("permute") {
@@ -178,7 +172,8 @@ impl Machine {
         }
     }
 
-    /// Sets a memory instruction's address operands, so that every lane's access is valid.
+    /// Sets a memory instruction's address operands, so that every lane's access is valid. Source `A` is the address,
+    /// `B` the data or scalar offset, and `C` the second data, scalar base or descriptor.
     fn set_address(&mut self, instruction: &Instruction) {
         const STRIDE: u32 = 16;
         /// In a descriptor's last word, the bounds check that passes if the buffer is not empty.

@@ -1,21 +1,10 @@
-//! Tests that an instruction reads each source before it writes any register that holds one.
-//!
-//! The code under test is the emulator's interpreter, which runs GPU machine code on the host.
+//! Tests that an emulated instruction reads each source before it writes any register that holds one.
 //!
 //! Each opcode is taken in each of its forms from [`samples`], and run twice from the same state on a [`Machine`]. In
 //! one run a source lies in the destination's registers, wholly or in part. In the other it lies in *separate*
 //! registers, which no other operand uses and which hold the same values. Registers and memory must end up the same.
 //!
 //! Nothing asks whether LLVM would choose such registers, so these overlaps include all that it allows.
-//!
-//! A `Role` says which operand is meant: a source (`A`, `B`, `C`), the destination (`Dst`), or `Carry`, a second
-//! destination that takes a flag from each lane.
-//!
-//! A *sample* is one decoded instruction (`first`), or a dual-issue pair (`first` and `second`). `machine.prepare`
-//! makes a random start state, `copy(from, to, count)` copies registers in a state, and `run_both` runs two
-//! instructions from that start and returns both end states. `exec` is the mask of active lanes, and `vcc` the default
-//! mask for carries and comparisons. DPP takes source A from another lane, and SDWA selects bytes or halves of
-//! operands.
 
 mod machine;
 mod samples;
@@ -26,6 +15,8 @@ use crate::decode::{ACCUMULATORS, Decoded, EXEC, Instruction, Operand, Role, Siz
 use crate::isa::Isa;
 use machine::Machine;
 
+/// A `Role` says which operand is meant. Besides the sources `A`, `B` and `C`, there are the destination and the carry,
+/// which takes a flag from each lane.
 const DESTINATIONS: [Role; 2] = [Role::Dst, Role::Carry];
 
 /// The operand that starts `count` registers further on. A constant stays as it is.
@@ -100,6 +91,7 @@ fn with_separate_operands(mut instruction: Instruction) -> Instruction {
 fn can_share_file(instruction: &Instruction, source: Role, target: Operand) -> bool {
     let size = instruction.size(source);
     let exists = instruction.opcode.roles().any(|role| role == source);
+    // DPP (data-parallel primitives) takes source A from another lane.
     let from_other_lanes = source == Role::A && instruction.modifiers.dpp.is_some();
     match (instruction.operand(source), target) {
         (Operand::Vector(_), Operand::Vector(_)) | (Operand::Scalar(_), Operand::Scalar(_)) => true,
@@ -135,7 +127,8 @@ impl OverlapTester {
         }
     }
 
-    /// Runs with one source at `place`, and with that source in its separate registers.
+    /// Runs with one source at `place`, and with that source in its separate registers. A *sample* is one decoded
+    /// instruction (`first`), or a dual-issue pair (`first` and `second`).
     fn try_source_at(&mut self, sample: &Decoded, instruction: Instruction, source: Role, place: Operand) {
         let separate = separate_registers(source, place);
         let mut overlapping = *sample;
@@ -144,6 +137,7 @@ impl OverlapTester {
         apart.first = with_operand(instruction, source, separate);
 
         let count = register_count(&instruction, source, self.is_wave64);
+        // Both runs begin from one random state, in which the values at `place` are copied to `separate`.
         self.machine.prepare(&overlapping.first);
         self.machine.start.copy(place, separate, count);
         let (found, expected) = self.machine.run_both(&overlapping, &apart);
@@ -175,7 +169,8 @@ impl OverlapTester {
         }
     }
 
-    /// Puts each source in `exec`, which `v_cmpx`, `s_*_saveexec` and DPP write without naming it.
+    /// Puts each source in `exec`, the mask of active lanes, which `v_cmpx`, `s_*_saveexec` and DPP write without
+    /// naming it.
     fn try_sources_in_exec(&mut self, sample: &Decoded) {
         let instruction = sample.first;
         // Memory and matrix (`mfma`) instructions never write `exec` without naming it.
@@ -192,8 +187,8 @@ impl OverlapTester {
         }
     }
 
-    /// Puts each scalar destination in `exec` and in `vcc`. Those are read without being named, and the first half of a
-    /// wave must not change them for the second.
+    /// Puts each scalar destination in `exec` and in `vcc`, the default mask for carries and comparisons. Those are
+    /// read without being named, and the first half of a wave must not change them for the second.
     fn try_destinations_in_masks(&mut self, sample: &Decoded) {
         let instruction = sample.first;
         if !is_vector_alu(&instruction) {
@@ -202,7 +197,7 @@ impl OverlapTester {
         for destination in DESTINATIONS {
             let separate @ Operand::Scalar(_) = instruction.operand(destination) else { continue };
             let count = register_count(&instruction, destination, self.is_wave64);
-            // With SDWA, no encoding has a carry other than `vcc`.
+            // With SDWA, which selects bytes or halves of operands, no encoding has a carry other than `vcc`.
             let only_vcc = destination == Role::Carry && instruction.modifiers.sdwa.is_some();
             let places: &[u8] = if only_vcc { &[VCC] } else { &[VCC, EXEC] };
             for place in places.iter().copied().map(Operand::Scalar) {

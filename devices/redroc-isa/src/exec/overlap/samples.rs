@@ -1,16 +1,8 @@
-//! Finds an instruction of each form of each opcode, for the [overlap tests](super).
-//!
-//! The code under test is the emulator's interpreter, which runs GPU machine code on the host.
+//! Finds an instruction of each form of each opcode. The emulator's [overlap tests](super) run these with a source that
+//! shares registers with the destination.
 //!
 //! The crate has no assembler, so the instructions come from decoding seeded random words, with only the bits that
 //! select an encoding fixed. The first instruction of each [`Form`] is kept, and every implemented opcode must turn up.
-//!
-//! A `Role` says which operand is meant: a source (`A`, `B`, `C`) or a destination. In a memory instruction, `A` is the
-//! address.
-//!
-//! The overlap tests check that a result is the same whether or not a source shares registers with the destination.
-//! Three special values in the first source's field (*source codes*) announce an extra word: SDWA selects bytes or
-//! halves of operands, and DPP16 and DPP8 take the source from another lane. Encodings have the names in AMD's manuals.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,7 +15,8 @@ use crate::isa::Isa;
 /// How many words of an encoding are drawn for each opcode that it has room for.
 /// The number is not derived. It must be enough for every opcode to turn up, which `of_every_form` asserts.
 const DRAWS: usize = 120;
-/// The source codes that announce SDWA, DPP16 and DPP8.
+/// The values of the first source's field that announce an extra word: SDWA, which selects bytes or halves of operands,
+/// and DPP16 and DPP8, which take the source from another lane.
 const EXTRA_WORD: [u32; 3] = [249, 250, 233];
 
 /// The top bits of flat, global and scratch instructions.
@@ -38,6 +31,7 @@ struct Encoding {
     opcode_bits: u32,
 }
 
+/// An instruction set's encodings, which have their names from AMD's manuals.
 fn encodings(isa: Isa) -> Vec<Encoding> {
     let new = |prefix, prefix_bits, opcode_bits| Encoding { prefix, prefix_bits, opcode_bits };
     // Scalar operations. SOP2 is 0b10, SOPK 0b1011, SOP1 0x17d, SOPC 0x17e, and SOPP 0x17f.
@@ -108,6 +102,7 @@ impl Form {
 /// Whether the decoder accepts an instruction, though it means nothing on hardware.
 fn is_meaningless(instruction: &Instruction) -> bool {
     let Instruction { opcode, modifiers, .. } = instruction;
+    // In a memory instruction, source `A` is the address.
     let has_base = opcode.format == Format::Smem && opcode.roles().any(|role| role == Role::A);
     let base_is_null = has_base && !is_register(instruction.operand(Role::A));
     let has_extra_word = modifiers.dpp.is_some() || modifiers.sdwa.is_some();

@@ -1,17 +1,10 @@
-//! Scalar arithmetic, logic and comparisons. Names come without their `s_`.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates scalar arithmetic, logic and comparisons. Names come without their `s_`.
 //!
 //! Most operations are one line, written with the macro `op!` below. Besides its result, an operation may set `scc`,
 //! the scalar condition code, which branches and selections then read. The operations that exist for both `b32` and
 //! `b64` are written once, in `bitwise!`.
 //!
-//! A `Role` says which operand is meant, in any encoding: `A` and `B` are the sources, and `Dst` the destination.
-//!
-//! In names, a trailing `k` means a 16-bit immediate, and a leading `c` (`cmov`, `cselect`) a choice by `scc`. `bfe`
-//! extracts a bit field, and `bfm` makes its mask. `clz`, `cls`, `ctz` and `cto` count leading zeros, leading sign
-//! bits, trailing zeros and trailing ones, and give all ones if no other bit ends the run. `not0` and `not1` invert the
-//! first or the second source. `exec` is the mask of active lanes.
+//! In names, a trailing `k` means a 16-bit immediate, and a leading `c` (`cmov`, `cselect`) a choice by `scc`.
 
 use crate::decode::{EXEC, M0, Operand, Role, VCC};
 use crate::exec::bits::{
@@ -142,6 +135,7 @@ fn arithmetic_handler(name: &str) -> Option<Handler> {
         "bfe_u64" => op!(nonzero |a: u64, b: u32| a.wrapping_shr(b) & low_mask(field_width(b))),
         "bfe_i32" => op!(nonzero |a: i32, b: u32| sign_extend(a.wrapping_shr(b).into(), field_width(b)) as i32),
         "bfe_i64" => op!(nonzero |a: i64, b: u32| sign_extend(a.wrapping_shr(b), field_width(b))),
+        // `clz` counts leading zeros, and `cls` leading sign bits. Each gives all ones if no other bit ends the run.
         "clz_i32_u32" => op!(value |a: u32| count_or_all_ones(a.leading_zeros(), 32)),
         "clz_i32_u64" => op!(value |a: u64| count_or_all_ones(a.leading_zeros(), 64)),
         "cls_i32" => op!(value |a: i32| leading_sign_bits(a.into(), 32)),
@@ -189,7 +183,8 @@ fn comparison_handler(name: &str) -> Option<Handler> {
     })
 }
 
-/// Sets `exec` to `combine(A, exec)`. The destination gets the old `exec` if `save_old`, and otherwise the new one.
+/// Sets `exec`, the mask of active lanes, to `combine` of the first source and `exec`. The destination gets the old
+/// `exec` if `save_old`, and otherwise the new one.
 #[inline(always)]
 fn update_exec<T: Value>(wave: &mut Wave, op: &Op, save_old: bool, combine: impl Fn(T, T) -> T) -> OpResult {
     let old = read(wave, Operand::Scalar(EXEC));
@@ -247,6 +242,7 @@ macro_rules! bitwise {
                 "nand" => logic!(form, |a: $t, b: $t| !(a & b)),
                 "nor" => logic!(form, |a: $t, b: $t| !(a | b)),
                 "xnor" => logic!(form, |a: $t, b: $t| !(a ^ b)),
+                // `not0` and `not1` invert the first or the second source.
                 "and_not0" => logic!(form, |a: $t, b: $t| !a & b),
                 "and_not1" => logic!(form, |a: $t, b: $t| a & !b),
                 "or_not0" => logic!(form, |a: $t, b: $t| !a | b),
@@ -257,8 +253,10 @@ macro_rules! bitwise {
                 "cselect" => op!(value |a: $t, b: $t, scc: bool| if scc { a } else { b }),
                 "lshl" => op!(nonzero |a: $t, b: u32| a.wrapping_shl(b)),
                 "lshr" => op!(nonzero |a: $t, b: u32| a.wrapping_shr(b)),
+                // Makes the mask of a bit field.
                 "bfm" => op!(value |a: u32, b: u32| (low_mask(a % BITS) as $t).wrapping_shl(b)),
                 "brev" => op!(value |a: $t| a.reverse_bits()),
+                // Counts of trailing zeros and of trailing ones. Each is all ones if no other bit ends the run.
                 "ctz_i32" => op!(value |a: $t| count_or_all_ones(a.trailing_zeros(), BITS)),
                 "cto_i32" => op!(value |a: $t| count_or_all_ones(a.trailing_ones(), BITS)),
                 "bcnt0_i32" => op!(nonzero |a: $t| a.count_zeros()),

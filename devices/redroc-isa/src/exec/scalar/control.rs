@@ -1,17 +1,9 @@
-//! Branches, calls, barriers, messages and hardware registers.
+//! Emulates branches, calls, barriers, messages and hardware registers.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! The operations in [`flow_handler`] are the ones that end a block, and `lower` asks it to learn which those are.
-//! While a block runs, `wave.pc` already holds the address after it. So a branch that is not taken does nothing, and a
-//! call finds its return address there. The operations in [`state_handler`] can be anywhere in a block.
-//!
-//! A `Role` says which operand is meant, in any encoding: `A` is the first source, and `Dst` the destination.
-//!
-//! A *block* is a run of instructions that executes without a branch, and `lower` is the module that builds blocks.
-//! `Err(Stop::…)` hands the wave back to the scheduler, and only `context.fault` makes that an error. `scc` is the
-//! scalar condition code, `vcc` a comparison's lane mask, and `exec` the mask of active lanes. An *aperture* is the
-//! range of flat addresses that reaches shared or private memory.
+//! Code runs in *blocks*, which are runs of instructions without a branch. The operations in [`flow_handler`] are the
+//! ones that end a block, and `lower`, which builds the blocks, asks it to learn which those are. While a block runs,
+//! `wave.pc` already holds the address after it. So a branch that is not taken does nothing, and a call finds its
+//! return address there. The operations in [`state_handler`] can be anywhere in a block.
 
 use crate::decode::{M0, Operand, Role, VCC};
 use crate::exec::bits::low_mask;
@@ -22,7 +14,8 @@ use crate::wave::{DataType, Mode, Wave};
 
 // The numbers of the hardware registers that the emulator has, besides those that say where a wave runs.
 const MODE_REGISTER: u32 = 1;
-/// The top 16 bits of the shared aperture, above those of the private aperture.
+/// The top 16 bits of the shared aperture, above those of the private aperture. An *aperture* is the range of flat
+/// addresses that reaches shared or private memory.
 const APERTURES_REGISTER: u32 = 15;
 /// A 20-bit count of cycles.
 const CYCLES_REGISTER: u32 = 29;
@@ -36,10 +29,12 @@ fn branch(wave: &mut Wave, op: &Op, taken: bool) -> OpResult {
     Ok(())
 }
 
-/// The handler of an operation that may branch or stop the wave.
+/// The handler of an operation that may branch or stop the wave. An `Err` hands the wave back to the scheduler, and is
+/// an error only if it comes from `context.fault`.
 pub(in crate::exec) fn flow_handler(name: &str) -> Option<Handler> {
     Some(match name {
         "s_branch" => |wave, op, _| branch(wave, op, true),
+        // `scc` is the scalar condition code, `vcc` a comparison's lane mask, and `exec` the mask of active lanes.
         "s_cbranch_scc0" => |wave, op, _| branch(wave, op, !wave.scc),
         "s_cbranch_scc1" => |wave, op, _| branch(wave, op, wave.scc),
         "s_cbranch_vccz" => |wave, op, _| branch(wave, op, wave.lane_mask(Operand::Scalar(VCC)) == 0),

@@ -1,6 +1,4 @@
-//! The handlers of scalar operations, which a wave does once for all its lanes.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates scalar operations, which a wave does once for all its lanes.
 //!
 //! `alu` has arithmetic, logic and comparisons. `control` has branches, barriers, messages and hardware registers.
 

@@ -1,15 +1,11 @@
-//! Comparisons, which give a mask with a bit for each active lane.
+//! Emulates vector comparisons, which give a mask with a bit for each active lane.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! A name is `cmp_`, a relation and a type, as in `cmp_lt_f32`. `cmpx` also writes the mask to `exec`, the register
+//! that says which lanes are active. `bind` and `lower`, which prepare each instruction once before it runs, see to
+//! that, so the two share their handlers.
 //!
-//! A name is `cmp_`, a relation and a type, as in `cmp_lt_f32`. `cmpx` also writes the mask to `exec`. `bind` and
-//! `lower`, which prepare each instruction once before it runs, see to that, so the two share their handlers.
-//!
-//! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
-//! the result's type what to write.
-//!
-//! A *handler* executes an instruction for a whole wave. A `bool` result is the lane's bit of the mask, a parameter of
-//! type `()` is not read, and `exec` is the mask of active lanes.
+//! `op!` turns a function of one lane's sources into a *handler*, which runs it for a whole wave. The parameters' types
+//! say how to read the sources, and the `bool` result is the lane's bit of the mask.
 
 use half::f16;
 
@@ -20,7 +16,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
     let relation_and_type = name.strip_prefix("cmp_").or_else(|| name.strip_prefix("cmpx_"))?;
     let (relation, operand_type) = relation_and_type.split_once('_')?;
     match (relation, operand_type) {
-        // Always false, and always true.
+        // Always false, and always true. A source of type `()` is not read.
         ("f", _) => Some(op!(|_a: ()| false)),
         ("t", _) => Some(op!(|_a: ()| true)),
         // The second source is a mask of the classes of value to accept.

@@ -1,13 +1,8 @@
-//! Conversions between the types of 16 bits and more. Those of 8-bit floats are in `eight_bit`.
+//! Emulates the vector conversions between types of 16 bits and more. Those of 8-bit floats are in `eight_bit`.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! A name gives the result's type first: `cvt_f32_i32` makes a float from an integer. `pk` packs the conversions of A
-//! and B into one word. Unless the name says otherwise, a conversion to a float obeys the wave's rounding mode, and
+//! A name gives the result's type first: `cvt_f32_i32` makes a float from an integer. `pk` packs the conversions of two
+//! sources into one word. Unless the name says otherwise, a conversion to a float obeys the wave's rounding mode, and
 //! one from a float to an integer truncates, saturates and takes NaN to zero, as Rust's `as` does.
-//!
-//! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
-//! the result's type what to write.
 
 use half::f16;
 use rustc_apfloat::Round;
@@ -45,6 +40,8 @@ fn unsigned_norm(value: impl Float) -> u16 {
     (value.widen().clamp(0.0, 1.0) * 65535.0).round_ties_even() as u16
 }
 
+/// `op!` runs a function on each lane's sources. The parameters' types say how to read them, and the result's type what
+/// to write.
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
         "cvt_f16_f32" => |wave, op, _| to_float::<f32, f16>(wave, op),

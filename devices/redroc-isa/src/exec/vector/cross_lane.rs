@@ -1,18 +1,12 @@
-//! Moves between lanes, between vector and scalar registers, and between registers that are chosen at run time.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates moves between lanes, between vector and scalar registers, and between registers that are chosen at run
+//! time.
 //!
 //! These operations are not a function of one lane's sources, so their handlers read and write the registers
 //! themselves, and ignore the arithmetic modifiers. The *relative* moves (`movrel`, `swaprel`) add a number from `m0`
 //! to a register's number, which is how compilers index an array in registers.
 //!
-//! A *half* is 32 lanes of a wave, which has one or two. `Role::A`, `B` and `C` name an instruction's first, second and
-//! third source, and `Role::Dst` its destination.
-//!
-//! `wave.word(operand, 0, half, …)` reads an operand's first register (word 0) in all lanes of a half, active or not.
-//!
-//! `exec` is the mask of active lanes. `all_lanes` reads a register in all 64 lanes, and `set_lanes(operand, 0, mask,
-//! f)` writes `f(lane)` to it in the lanes of `mask`. A write to `Operand::Null` is dropped.
+//! `A`, `B` and `C` are an instruction's sources. Wherever a register is read or written, the 0 after the operand
+//! selects its first register.
 
 use crate::decode::{M0, Operand, Role};
 use crate::exec::bits::split_m0;
@@ -21,7 +15,7 @@ use crate::wave::{DataType, LANES, Wave};
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
-        // With no lane active the count is 64, which wraps round to lane 0.
+        // `exec` is the mask of active lanes. With none active the count is 64, which wraps round to lane 0.
         "readfirstlane_b32" => |wave, op, _| read_lane(wave, op, wave.exec().trailing_zeros() as usize),
         "readlane_b32" => |wave, op, _| read_lane(wave, op, wave.scalar(op.operand(Role::B), DataType::B32) as usize),
         "writelane_b32" => |wave, op, _| write_lane(wave, op),
@@ -74,6 +68,7 @@ fn permute_rows(wave: &mut Wave, op: &Op, row_flip: usize) -> OpResult {
     let fetch_inactive = Role::A.is_set_in(op.modifiers.op_sel);
     let zero_if_invalid = Role::B.is_set_in(op.modifiers.op_sel);
 
+    // `all_lanes` reads inactive lanes too, and `set_lanes` writes only the lanes of its mask.
     let values = wave.all_lanes(op.operand(Role::A), 0);
     let old = wave.all_lanes(op.operand(Role::Dst), 0);
     let exec = wave.exec();
@@ -91,7 +86,7 @@ fn permute_rows(wave: &mut Wave, op: &Op, row_flip: usize) -> OpResult {
     Ok(())
 }
 
-/// Each lane reads the same lane of the wave's other half. In a 32-lane wave, it does nothing.
+/// Each lane reads the same lane of the wave's other half (32 lanes). In a 32-lane wave, it does nothing.
 fn exchange_halves(wave: &mut Wave, op: &Op) -> OpResult {
     let values = wave.all_lanes(op.operand(Role::A), 0);
     let written_lanes = if wave.is_wave64 { wave.exec() } else { 0 };
@@ -119,7 +114,8 @@ fn m0(wave: &Wave) -> u32 {
 
 /// The source and the destination, each moved on by its number of registers.
 ///
-/// Compilers compute such indices speculatively. Out of range, the hardware reads `v0` and writes nothing.
+/// Compilers compute such indices speculatively. Out of range, the hardware reads `v0` and writes nothing, which a
+/// write to `Operand::Null` stands for.
 fn relative_operands(op: &Op, [source_index, dst_index]: [u32; 2]) -> [Operand; 2] {
     let moved = |role: Role, index: u32, out_of_range: Operand| match op.operand(role) {
         // There are 256 vector registers, so a number is in range just if it fits a `u8`.

@@ -1,15 +1,11 @@
-//! The three operations from which compilers build an IEEE division. `float` makes their handlers from these.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates the three operations from which compilers build an IEEE division. The module `float` ties them to their
+//! opcodes.
 //!
 //! 1. `v_div_scale` ([`scale`]) runs once for the numerator and once for the denominator. It moves them into a range
 //!    where Newton's iteration, which the compiler writes out, meets no denormal.
 //! 2. `v_div_fmas` ([`fma_and_unscale`]) is the iteration's last step. If the scaling changed the quotient, it undoes
 //!    that change within the step's single rounding.
 //! 3. `v_div_fixup` ([`fix_up`]) settles the sign and the special cases.
-//!
-//! `widen` gives a value exactly as an `f64`, `narrow` rounds one back, and `biased_exponent` is the exponent field. A
-//! `Quad` is a 128-bit software float. `vcc` is a mask with a bit for each lane.
 
 use rustc_apfloat::{Float as _, Round, Status, ieee::Quad};
 
@@ -32,6 +28,7 @@ pub(super) fn scale<T: Float>(value: T, denominator: T, numerator: T) -> (T, boo
     const SAME: i32 = 0;
     const DOWN: i32 = -1;
 
+    // `widen` gives a value exactly as an `f64`, and `narrow` rounds one back.
     let abs_denominator = denominator.widen().abs();
     let abs_numerator = numerator.widen().abs();
     // A zero needs no iteration: `fix_up` works out such a quotient from the original operands, and ignores this NaN.
@@ -64,7 +61,8 @@ pub(super) fn scale<T: Float>(value: T, denominator: T, numerator: T) -> (T, boo
     (scaled, denominator_direction != numerator_direction)
 }
 
-/// Computes `a × b + quotient`, and scales it back in the lanes whose flag from [`scale`] is set in `vcc`.
+/// Computes `a × b + quotient`, and scales it back in the lanes whose flag from [`scale`] is set in the lane mask
+/// `vcc`.
 pub(super) fn fma_and_unscale<T: Float>(wave: &mut Wave, op: &Op) -> OpResult {
     let scaled_lanes = wave.lane_mask(Operand::Scalar(VCC));
     let round = T::rounding(wave.mode);
@@ -80,8 +78,8 @@ pub(super) fn fma_and_unscale<T: Float>(wave: &mut Wave, op: &Op) -> OpResult {
             true if quotient.biased_exponent() > T::BIAS => scale_exponent::<T>(),
             true => -scale_exponent::<T>(),
         };
-        // The sum is rounded to odd: truncated, with its last bit set if that was inexact. The second rounding
-        // then gives what a single one would.
+        // The sum is made in `Quad`, a 128-bit software float, and rounded to odd: truncated, with its last bit set if
+        // that was inexact. The second rounding then gives what a single one would.
         let sum = a.to_quad().mul_add_r(b.to_quad(), quotient.to_quad(), Round::TowardZero);
         let odd = Quad::from_bits(sum.value.to_bits() | u128::from(sum.status.contains(Status::INEXACT)));
         T::from_quad(odd.scalbn(exponent), round)

@@ -1,18 +1,10 @@
-//! Dot products within a lane: the short values in a word of A times those in a word of B, plus C.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates dot products within a lane: the 4-, 8- or 16-bit values in a word of source A times those in a word of
+//! source B, plus source C.
 //!
 //! A name gives the number of products, the type of the sum and the type of the values: `dot4_i32_i8`. The `acc` forms
 //! add to their destination. They need no handlers of their own, because `bind`, which prepares each instruction once
 //! before it runs, also lists that register as source C. Floating-point sums are made in `f64`, and then rounded to the
 //! result's type.
-//!
-//! A *half* is 32 lanes of a wave, which has one or two. `Role::A`, `B` and `C` name an instruction's three sources,
-//! and each has a bit in a modifier such as `neg`.
-//!
-//! `read_pair` reads a source's two 16-bit values in each lane, after the modifiers have selected and negated them and
-//! the wave's mode has flushed denormals. `wave.word(operand, 0, half, …)` reads an operand's first register (word 0)
-//! in each lane of a half, with no modifiers.
 
 use half::{bf16, f16};
 
@@ -25,7 +17,7 @@ use crate::exec::value::{Float, Value, unpack};
 use crate::exec::{Handler, Op, OpResult};
 use crate::wave::{DataType, Wave, per_lane};
 
-// Which of A and B have signed values, as a bit per role.
+// Which of A and B have signed values, in bits 0 and 1, as the `neg` modifier has it.
 const BOTH_SIGNED: u8 = 0b11;
 const BOTH_UNSIGNED: u8 = 0;
 
@@ -68,6 +60,8 @@ fn float_dot<T: Value + Into<f64>>(wave: &mut Wave, op: &Op) -> OpResult {
     let negates_addend = op.opcode.format == Format::Vop3p && Role::C.is_set_in(op.modifiers.neg);
     let addend_sign = u32::from(negates_addend) << 31;
     for half in wave.halves() {
+        // `read_pair` gives a source's two values in each of a half's 32 lanes, after the modifiers have selected and
+        // negated them and the wave's mode has flushed denormals. `word` reads C's first register with no modifiers.
         let a = read_pair(wave, op, Role::A, half, T::TYPE);
         let b = read_pair(wave, op, Role::B, half, T::TYPE);
         let c = wave.word(op.operand(Role::C), 0, half, DataType::F32);

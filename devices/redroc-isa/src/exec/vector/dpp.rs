@@ -1,14 +1,10 @@
-//! DPP (data-parallel primitives): an instruction's first source comes from other lanes, and some lanes sit it out.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates DPP (data-parallel primitives), by which an instruction's first source comes from other lanes, and some
+//! lanes sit it out.
 //!
 //! `lower` puts two ops around the operation. [`gather`] moves the first source between lanes, into a temporary that
-//! the operation reads in its place, and narrows `exec` to the lanes that take part. [`restore_exec`] undoes that
-//! narrowing. [`Dpp`] describes the patterns, and defines rows and banks.
-//!
-//! A *row* is 16 lanes, and a *bank* is a group of 4 in a row. `exec` is the mask of active lanes.
-//!
-//! `Role::A` names the first source, in whichever field the encoding has it.
+//! the operation reads in its place, and narrows `exec`, the mask of active lanes, to the lanes that take part.
+//! [`restore_exec`] undoes that narrowing. [`Dpp`] describes the patterns, in which a *row* is 16 lanes, and a *bank*
+//! is a group of 4 in a row.
 
 use crate::decode::{Dpp, EXEC, Operand, Role, RowPattern, Size};
 use crate::exec::{Context, Op, OpResult};
@@ -46,7 +42,7 @@ fn source_lane(dpp: Dpp, lane: usize) -> Option<usize> {
     }
 }
 
-/// Moves the first source to a temporary, and leaves only the lanes that take part active.
+/// Moves the first source (`Role::A`) to a temporary, and leaves only the lanes that take part active.
 pub(in crate::exec) fn gather(wave: &mut Wave, op: &Op, _: &mut Context) -> OpResult {
     let Some(dpp) = op.modifiers.dpp else { return Ok(()) };
     let (Dpp::Eight { fetch_inactive, .. } | Dpp::Row { fetch_inactive, .. }) = dpp;

@@ -1,6 +1,4 @@
-//! Conversions to and from CDNA 3's 8-bit floats.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates the conversions to and from CDNA 3's 8-bit floats.
 //!
 //! | Type | Exponent bits | Fraction bits | Bias |
 //! | --- | --- | --- | --- |
@@ -9,16 +7,6 @@
 //!
 //! Neither has infinities or a negative zero, whose bit pattern is the only NaN. The functions here take the type as
 //! its number of fraction bits.
-//!
-//! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
-//! the result's type what to write.
-//!
-//! A `Role` says which operand is meant: a source (`A`, `B`, `C`) or the destination (`Dst`).
-//! `wave.word(operand, 0, half, …)` reads an operand's first register (word 0) in one *half*, 32 lanes of the wave,
-//! with no modifiers.
-//!
-//! In names, the result's type comes first, `pk` converts two values at once, and `sr` is stochastic rounding. `map`
-//! applies a closure to each lane's sources, with `()` for those that the instruction lacks.
 
 use super::float::power_of_two;
 use super::lanewise::{map, write_result};
@@ -35,6 +23,8 @@ const NAN: u8 = 0x80;
 /// All bits but the sign, and so also the largest value.
 const MAGNITUDE: u8 = 0x7f;
 
+/// In names, the result's type comes first, `pk` converts two values at once, and `sr` is stochastic rounding. `op!`
+/// runs a function on each lane's sources, which it reads by the parameters' types.
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
         "cvt_f32_fp8" => op!(|a: u32| widen::<FP8>(a as u8)),
@@ -94,8 +84,9 @@ fn narrow<const FRACTION_BITS: u32>(value: f32, saturate: bool, round: impl Fn(f
     }
 }
 
-/// Converts the two low bytes of A to a pair of `f32`.
+/// Converts the two low bytes of source A to a pair of `f32`.
 fn widen_pair<const FRACTION_BITS: u32>(wave: &mut Wave, op: &Op) -> OpResult {
+    // `map` applies a closure to each lane's sources, with `()` for those that the instruction lacks.
     map(wave, op, |a: u32, (), ()| {
         let low = widen::<FRACTION_BITS>(a as u8).to_bits();
         let high = widen::<FRACTION_BITS>((a >> 8) as u8).to_bits();
@@ -118,6 +109,7 @@ fn narrow_stochastically<const FRACTION_BITS: u32>(wave: &mut Wave, op: &Op) -> 
     let shift = 8 * u32::from(op.modifiers.op_sel >> 2);
     let dropped_bits = f32::FRACTION_BITS - FRACTION_BITS;
     for half in wave.halves() {
+        // Reads an operand's first register in this half's 32 lanes, with no modifiers.
         let read = |role: Role| wave.word(op.operand(role), 0, half, DataType::F32);
         let values = read(Role::A);
         let random_bits = read(Role::B);

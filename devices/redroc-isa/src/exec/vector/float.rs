@@ -1,6 +1,4 @@
-//! Floating-point arithmetic, written once for `f16`, `f32` and `f64`.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates vector floating-point arithmetic, written once for `f16`, `f32` and `f64`.
 //!
 //! Sums, products and scalings obey the wave's rounding mode: each is written twice, with the host's arithmetic for
 //! rounding to nearest, and in software for the other modes. Flushing denormals, clamping and the source modifiers are
@@ -9,12 +7,9 @@
 //! The hardware's approximate functions (`rcp`, `exp`, `sin` and the like) are computed in `f64` and rounded, so their
 //! last bit may differ from a real GPU's.
 //!
-//! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
-//! the result's type what to write. With `mode =>`, the function also sees the wave's floating-point mode.
-//!
-//! A *handler* executes an instruction for a whole wave, and a parameter of type `()` is a source that the instruction
-//! lacks. `via_f64` computes in `f64` and rounds back, `flushed` turns a denormal into zero, and a `Quad` is a 128-bit
-//! software float.
+//! `op!` turns a function of one lane's sources into a *handler*, which runs it for a whole wave. The parameters' types
+//! say how to read the sources, and the result's type what to write. With `mode =>`, the function also sees the wave's
+//! floating-point mode.
 
 use std::f64::consts::TAU;
 
@@ -36,7 +31,8 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
     })
 }
 
-/// Like [`map`], with the function `nearest` if the wave rounds to nearest, and `directed` in the other modes.
+/// Like [`map`], with the function `nearest` if the wave rounds to nearest, and `directed` in the other modes. Both get
+/// `()` for a source that the instruction lacks.
 #[inline(always)]
 pub(super) fn map_rounded<A: Value, B: Value, C: Value, T: Float>(
     wave: &mut Wave,
@@ -89,6 +85,7 @@ fn any_width_handler<T: Float>(stem: &str) -> Option<Handler> {
         "maxmin" => op!(mode => |a: T, b: T, c: T| min(mode, max(mode, a, b), c)),
         "med3" => op!(mode => |a: T, b: T, c: T| median(mode, a, b, c)),
 
+        // `via_f64` computes in `f64`, and rounds the result back.
         "trunc" => op!(|a: T| a.via_f64(f64::trunc)),
         "ceil" => op!(|a: T| a.via_f64(f64::ceil)),
         "floor" => op!(|a: T| a.via_f64(f64::floor)),
@@ -139,7 +136,7 @@ fn irregular_handler(name: &str) -> Option<Handler> {
     })
 }
 
-/// `a × b + c` as `v_mad` has it: rounded twice, and with no denormals, whatever the mode.
+/// `a × b + c` as `v_mad` has it: rounded twice, and with denormals flushed to zero, whatever the mode.
 #[inline(always)]
 fn unfused_mad<T: Float>(a: T, b: T, c: T) -> T {
     ((a.flushed() * b.flushed()).flushed() + c.flushed()).flushed()
@@ -231,7 +228,8 @@ pub(super) fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
-/// [`ldexp`] in software. The clamp keeps the product exact in a `Quad`, and is beyond the range of every `T`.
+/// [`ldexp`] in software. The clamp keeps the product exact in a `Quad`, a 128-bit float, and is beyond the range of
+/// every `T`.
 fn soft_ldexp<T: Float>(value: T, exponent: i32, round: Round) -> T {
     T::from_quad(value.to_quad().scalbn(exponent.clamp(-4000, 4000)), round)
 }

@@ -1,16 +1,11 @@
-//! CDNA's indexing mode, in which a number from `m0` is added to vector register numbers.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates CDNA's indexing mode, in which a number from `m0` is added to vector register numbers.
 //!
 //! Compilers use the mode for arrays in registers. The module `lower` turns each instruction, once, into an `Op`, which
 //! has a *handler*: the function that executes it. For each vector instruction between `s_set_gpr_idx_on` and
 //! `s_set_gpr_idx_off`, `lower` makes [`run`] the handler, and keeps the usual one in `op.operation`.
 //!
 //! Bits 0 to 7 of the scalar register `m0` are the index. Bits 12, 13 and 14 apply it to the first, second and third
-//! source, and bit 15 to the destination. A `Role` names one of those four operands.
-//!
-//! `Operand::Vector` numbers two register files in a row: 0 to 255 are `v0` to `v255`, and 256 to 511 are the
-//! accumulation registers `a0` to `a255`. `ACCUMULATORS` is 256, where the second file starts.
+//! source, and bit 15 to the destination.
 
 use crate::decode::{ACCUMULATORS, M0, Operand, Role, Size};
 use crate::exec::{Context, Op, OpResult};
@@ -32,8 +27,9 @@ pub(in crate::exec) fn run(wave: &mut Wave, op: &Op, context: &mut Context) -> O
         {
             let first = base + index;
             let last = first + u16::from(count) - 1;
-            // Each file has `ACCUMULATORS` registers, so the quotient says which file a number is in. The indexed
-            // operand's last register must be in the file that the instruction named.
+            // `Operand::Vector` numbers the vector registers and then the accumulation registers. Each file has
+            // `ACCUMULATORS` of them, so the quotient says which file a number is in. The indexed operand's last
+            // register must be in the file that the instruction named.
             let stays_in_file = last / ACCUMULATORS == base / ACCUMULATORS;
             // Out of range, the hardware reads `v0` and writes nothing. A write to `Operand::Null` is dropped.
             let out_of_range = if role == Role::Dst { Operand::Null } else { Operand::Vector(0) };

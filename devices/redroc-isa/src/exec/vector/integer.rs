@@ -1,6 +1,4 @@
-//! Integer arithmetic and bit operations.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates vector integer arithmetic and bit operations.
 //!
 //! Arithmetic wraps, unless the `clamp` modifier selects a form from [`saturating_handler`]. An operation that gives a
 //! pair writes its `bool` to the carry's mask. Some parts of the names mean:
@@ -14,8 +12,8 @@
 //! | `sad` | The sum of absolute differences |
 //! | `bfe`, `bfi`, `bfm` | Bit field extract, insert, and mask |
 //!
-//! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
-//! the result's type what to write.
+//! `op!` turns a function of one lane's sources into a *handler*, which runs it for a whole wave. The parameters' types
+//! say how to read the sources, and the result's type what to write.
 
 use super::lanewise::map_indexed;
 use crate::exec::bits::{count_or_all_ones, leading_sign_bits, low_mask, mul_high_signed, mul_high_unsigned};

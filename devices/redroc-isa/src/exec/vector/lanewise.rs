@@ -1,9 +1,9 @@
-//! Reads a vector instruction's sources, applies a function to each lane, and writes the result.
+//! The loop that most emulated vector instructions share: it reads the sources, applies a function to each lane, and
+//! writes the result.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! [`map`] is inlined into hundreds of handlers, so its loop knows only the common case: whole vector registers with no
-//! modifiers. Every other case goes through a pair of *staging* registers, by code that all handlers share:
+//! [`map`] is inlined into hundreds of handlers, so its loop knows only the common case: *plain* registers, which are
+//! whole vector registers with no modifiers. Every other case goes through a pair of *staging* registers, by code that
+//! all handlers share:
 //!
 //! ```text
 //! a plain register ──────────────────►┐                  ┌──► a plain register, if all lanes are active
@@ -14,15 +14,8 @@
 //! [`stage`] broadcasts constants and scalar registers, picks halves, applies `abs` and `neg`, and flushes denormals.
 //! [`commit`] scales, clamps and flushes the result, and writes only the active lanes.
 //!
-//! A *half* is 32 lanes of a wave, which has one or two. `Role::A`, `B` and `C` name an instruction's first, second and
-//! third source, and `Role::Dst` its destination.
-//!
-//! `wave.word(operand, n, half, …)` gives the raw bits of an operand's register `n` in each lane: 0 is the first, and 1
-//! is the high word of a 64-bit value.
-//!
-//! `op.plain_registers` has the number of each operand that is a vector register with no modifier, and `NOT_PLAIN`
-//! (`u16::MAX`) for any other. Of the modifiers, `op_sel` picks the high 16 bits of a register, `omod` scales a result,
-//! and `clamp` limits it to the range from 0 to 1. `half & 1` changes nothing, but spares a bounds check.
+//! A wave is processed one *half*, or 32 lanes, at a time. A `Role` names an operand: a source (`A`, `B`, `C`) or the
+//! destination (`Dst`).
 
 use half::f16;
 
@@ -90,6 +83,7 @@ pub(super) fn map_indexed<A: Value, B: Value, C: Value, R: LaneResult>(
         let b = prepare_source(wave, op, Role::B, half, B::TYPE);
         let c = prepare_source(wave, op, Role::C, half, C::TYPE);
 
+        // `half & 1` changes nothing, but spares a bounds check.
         let registers = &wave.vectors[half & 1];
         let mut result_bits = 0;
         let values = per_lane(|lane| {
@@ -119,7 +113,8 @@ fn prepare_source(wave: &mut Wave, op: &Op, role: Role, half: usize, data_type: 
     match (data_type, usize::from(op.plain_registers[role as usize])) {
         (DataType::Nothing, _) => 0,
         (DataType::Bit, _) => (wave.lane_mask(op.operand(role)) >> (LANES * half)) as usize,
-        // The range excludes `NOT_PLAIN`, and also spares the loop its bounds checks.
+        // `plain_registers` has `u16::MAX` for a source that is not plain. The range excludes that, and also spares the
+        // loop its bounds checks.
         (_, register @ ..FIRST_STAGING) if !wave.mode.flushes_inputs(data_type) => register,
         _ => {
             stage(wave, op, role, half, data_type);
@@ -156,7 +151,7 @@ const fn staging_register(role: Role) -> usize {
     FIRST_STAGING + 2 * role as usize
 }
 
-/// Puts a source in its staging registers, with its modifiers applied.
+/// Puts a source in its staging registers, with its modifiers applied. `op_sel` picks the high 16 bits of a register.
 #[inline(never)]
 fn stage(wave: &mut Wave, op: &Op, role: Role, half: usize, data_type: DataType) {
     let operand = op.operand(role);
@@ -268,7 +263,8 @@ pub(super) fn write_16_bit_result(wave: &mut Wave, op: &Op, half: usize, active:
     wave.set_word(dst, 0, half, active, &per_lane(|lane| old[lane] & kept_bits | values[lane] << shift));
 }
 
-/// Scales, clamps and flushes a floating-point result, as the instruction and the mode ask.
+/// Scales, clamps and flushes a floating-point result, as the instruction and the mode ask. The modifier `omod` scales
+/// it, and `clamp` limits it to the range from 0 to 1.
 #[inline(always)]
 pub(super) fn finish_float<T: Float>(mut value: T, op: &Op, mode: Mode) -> T {
     const OMOD_FACTORS: [f64; 4] = [1.0, 2.0, 4.0, 0.5];

@@ -1,9 +1,8 @@
-//! MFMA, CDNA's matrix multiply-accumulate: a whole wave computes D = A × B + C, for one or more N×N *blocks* of D.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates MFMA, CDNA's matrix multiply-accumulate: a whole wave computes D = A × B + C, for one or more N×N *blocks*
+//! of D.
 //!
 //! A name such as `mfma_f32_16x16x4f32` gives the type of the sums, N, the length K of each dot product, and the type
-//! of the inputs. Everything else follows from the operands' sizes. All 64 lanes take part, whatever `exec` says.
+//! of the inputs. Everything else follows from the operands' sizes. All 64 lanes take part, active or not.
 //!
 //! The lanes form `64 / N` *groups* of N lanes. A group's lane `i` has row `i` of A, and column `i` of B, C and D.
 //!
@@ -19,10 +18,6 @@
 //! lanes 0-31   rows 0-3        rows 8-11
 //! lanes 32-63  rows 4-7        rows 12-15
 //! ```
-//!
-//! `Role::A`, `B` and `C` name the operands that hold those matrices, and `Role::Dst` holds D.
-//! `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in the lower (`half` 0) or upper
-//! 32 lanes, with no modifiers.
 
 use std::array::from_fn;
 
@@ -145,6 +140,7 @@ fn read_values<T: Accumulator>(
 
     let mut values = [T::default(); WAVE_LANES];
     for (half, half_values) in values.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+        // Reads the operand's register `first_word` in the lower or the upper 32 lanes, with no modifiers.
         let low = wave.word(operand, first_word, half, data_type);
         let high = if bits == 64 { wave.word(operand, first_word + 1, half, data_type) } else { [0; LANES] };
         for (lane, value) in half_values.iter_mut().enumerate() {

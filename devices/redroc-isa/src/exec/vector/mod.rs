@@ -1,6 +1,5 @@
-//! The handlers of vector operations, which each lane does on its own registers.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Finds the *handler* of each vector operation: the function that emulates it for a whole wave, in which each lane
+//! works on its own registers.
 //!
 //! Each family of operations has a module with a `handler` function, which matches on names without their `v_`.
 //! [`handler`] here asks each family in turn. Most operations are one line, written with `op!`:
@@ -9,9 +8,9 @@
 //! "add_nc_u32" => op!(|a: u32, b: u32| a.wrapping_add(b)),
 //! ```
 //!
-//! `lanewise` reads the operands and writes the result for those. A *handler* executes an instruction for a whole wave.
-//! `dpp` (a source from another lane), `sdwa` (a byte or half of a register) and `indexed` (register numbers offset at
-//! run time) are no families, but steps that `lower` puts around an operation when it prepares a kernel.
+//! `lanewise` reads the operands and writes the result for those. `dpp` (a source from another lane), `sdwa` (a byte or
+//! half of a register) and `indexed` (register numbers offset at run time) are no families, but steps that `lower` puts
+//! around an operation when it prepares a kernel.
 
 /// Makes a handler from a function of one to three lane values.
 ///
@@ -51,7 +50,8 @@ mod wmma;
 
 use super::Handler;
 
-/// The handler of a vector operation, by its canonical name without `v_`. `clamp` is the instruction's modifier.
+/// The handler of a vector operation, by its name in RDNA 3's spelling, without `v_`. `clamp` is the instruction's
+/// modifier.
 pub(super) fn handler(name: &str, clamp: bool) -> Option<Handler> {
     // These families need no other handler for `clamp`, since a floating-point result is clamped as it is written.
     let families = [

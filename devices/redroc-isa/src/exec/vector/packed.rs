@@ -1,6 +1,4 @@
-//! Packed operations, which do one thing to two pairs of values at once, and multiply-adds of mixed precision.
-//!
-//! This is part of the emulator, which interprets GPU machine code on the host.
+//! Emulates packed operations, which do one thing to two pairs of values at once, and multiply-adds of mixed precision.
 //!
 //! A packed operand is two 16-bit values in a register, or two `f32` in a pair of registers. The operation gives a low
 //! and a high result, and for each the modifiers say which value of each source to take, and whether to negate it:
@@ -10,14 +8,8 @@
 //! | Low result | `op_sel` | `neg` |
 //! | High result | `op_sel_hi` | `abs` |
 //!
-//! A *half* is 32 lanes of a wave, which has one or two. `Role::A`, `B` and `C` name an instruction's first, second and
-//! third source, and `Role::Dst` its destination. In a function given to a `map` helper, the parameters are the
-//! sources.
-//!
-//! `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in each lane of a half. It
-//! applies no modifiers, so `read_pair` and the other readers here do that.
-//!
-//! `finish_float` applies the output modifiers, such as `clamp`, and flushes a denormal result if the mode asks.
+//! The helpers work on one *half* of a wave, or 32 lanes, at a time. The function given to a `map` helper takes one
+//! value from each of the sources A, B and C.
 
 use half::f16;
 use rustc_apfloat::Round;
@@ -75,6 +67,7 @@ pub(super) fn read_pair(wave: &Wave, op: &Op, role: Role, half: usize, data_type
     // The sign bits of the low and the high value. As in the table above, `abs` here negates the high one.
     let signs = u32::from(role.is_set_in(modifiers.neg)) << 15 | u32::from(role.is_set_in(modifiers.abs)) << 31;
 
+    // The operand's first register, with no modifiers applied yet.
     let words = wave.word(op.operand(role), 0, half, data_type);
     let pairs = per_lane(|lane| (words[lane] >> low_shift & 0xffff | words[lane] >> high_shift << 16) ^ signs);
     if wave.mode.flushes_inputs(data_type) {
@@ -117,6 +110,7 @@ fn map_f16_pairs(
     directed: fn(f16, f16, f16, Round) -> f16,
 ) -> OpResult {
     let mode = wave.mode;
+    // `finish_float` applies the output modifiers, such as `clamp`, and flushes a denormal result if the mode asks.
     if mode.rounds_to_nearest(DataType::F16) {
         map_pairs(wave, op, |a, b, c| finish_float(nearest(a, b, c), op, mode))
     } else {
@@ -157,6 +151,7 @@ fn write_word_pair(wave: &mut Wave, op: &Op, half: usize, results: &[Lanes; 2]) 
 /// `v_pk_mov_b32` takes its low result from A and its high result from B. `op_sel` picks the word of both.
 fn move_pair(wave: &mut Wave, op: &Op) -> OpResult {
     for half in wave.halves() {
+        // The 0 negates neither source.
         let words = [Role::A, Role::B].map(|role| read_word_of_pair(wave, op, role, half, op.modifiers.op_sel, 0));
         write_word_pair(wave, op, half, &words);
     }
@@ -232,7 +227,7 @@ fn mixed_fma(wave: &mut Wave, op: &Op, result: MixedResult) -> OpResult {
 }
 
 /// A source of [`mixed_fma`]. Here `op_sel_hi` marks the source as an `f16`, `op_sel` picks its half of the register,
-/// and `abs` and `neg` have their plain meanings.
+/// and `abs` and `neg` take the magnitude and negate, as in unpacked operations.
 #[inline]
 fn read_mixed(wave: &Wave, op: &Op, role: Role, half: usize) -> Lanes<f32> {
     let modifiers = op.modifiers;

@@ -1,16 +1,8 @@
-//! SDWA (sub-dword addressing): a source or the destination is only a byte or a half of its register.
+//! Emulates SDWA (sub-dword addressing), by which a source or the destination is only a byte or a half of its register.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! `lower` puts two ops around the operation. [`extract`] widens the sources' parts into temporaries, which the
-//! operation reads in their place. The operation writes a whole word to [`RESULT`], and [`insert`] moves that word's
-//! low bits to their part of the destination.
-//!
-//! An *op* is one step of an instruction, and a *temporary* is a register that only the interpreter has. The `half` of
-//! a loop is 32 lanes of the wave.
-//!
-//! A `Role` says which operand is meant: source `A` or `B`, or the destination `Dst`. `wave.word(operand, 0, half, …)`
-//! reads the whole of an operand's first register (word 0) in each lane, with no modifiers.
+//! `lower` puts two extra steps (*ops*) around the operation. [`extract`] widens the sources' parts into *temporaries*,
+//! registers that only the emulator has, and the operation reads those in their place. The operation writes a whole
+//! word to [`RESULT`], and [`insert`] moves that word's low bits to their part of the destination.
 
 use crate::decode::{Operand, Role, SdwaPart, SdwaUnused};
 use crate::exec::{Context, Op, OpResult};
@@ -40,6 +32,7 @@ pub(in crate::exec) fn extract(wave: &mut Wave, op: &Op, _: &mut Context) -> OpR
         // Every part is sign-extended below, and this mask undoes that where zero extension is wanted.
         let kept_bits = if role.is_set_in(sdwa.sign_extend) { u32::MAX } else { u32::MAX >> unused_bits };
         for half in wave.halves() {
+            // The whole of the source's first register (word 0) in this half's 32 lanes, with no modifiers.
             let words = wave.word(op.operand(role), 0, half, data_type);
             let extended = per_lane(|lane| sign_extend(words[lane] >> lowest_bit, unused_bits) & kept_bits);
             wave.set_word(TEMPORARIES[role as usize], 0, half, u32::MAX, &extended);

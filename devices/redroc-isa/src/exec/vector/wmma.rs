@@ -1,20 +1,12 @@
-//! WMMA, RDNA's matrix multiply-accumulate: a whole wave computes D = A × B + C, for matrices of 16×16.
+//! Emulates WMMA, RDNA's matrix multiply-accumulate: a whole wave computes D = A × B + C, for matrices of 16×16.
 //!
-//! This is part of the emulator, which interprets GPU machine code on the host.
-//!
-//! A name gives the type of C and D, and then that of A and B. All lanes take part, whatever `exec` says.
+//! A name gives the type of C and D, and then that of A and B. All lanes take part, active or not.
 //!
 //! - **A and B.** Lane `i` holds row `i` of A and column `i` of B, packed into consecutive registers. The lanes from
 //!   16 up repeat them, and are not read here.
 //! - **C and D.** Each element has a word. Element (row, column) is number `16 * row + column`, counting through the
 //!   lanes of the first register and on through the next. A 32-lane wave thus has two rows to a register, and a 64-lane
 //!   wave has four.
-//!
-//! A *half* is 32 lanes of a wave, which has one or two.
-//!
-//! `Role::A`, `B` and `C` name the operands that hold those matrices, and `Role::Dst` holds D.
-//! `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in each lane of a half, with no
-//! modifiers.
 
 use std::array::from_fn;
 
@@ -49,7 +41,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
 /// Reads C or D. A constant stands for every element.
 fn read_accumulator(wave: &Wave, operand: Operand, data_type: DataType) -> Accumulator {
     let mut elements = [0; SIZE * SIZE];
-    // Each chunk is 32 elements: one half's lanes of one register.
+    // Each chunk is 32 elements: one register in one *half* of the wave, which has one or two halves of 32 lanes.
     let halves = wave.halves().len();
     for (index, chunk) in elements.as_chunks_mut().0.iter_mut().enumerate() {
         // Any operand but a vector register is one value, which stands for every element.
@@ -70,7 +62,7 @@ fn write_accumulator(wave: &mut Wave, op: &Op, elements: &Accumulator) {
 #[inline]
 fn read_float_input<T: Value + Into<f32>>(wave: &Wave, op: &Op, role: Role) -> [[f32; SIZE]; SIZE] {
     from_fn(|k| {
-        // A register holds two 16-bit values along k. Lanes 0 to 15 are all in half 0.
+        // A register holds two 16-bit values along k, so this reads register `k / 2`. Lanes 0 to 15 are all in half 0.
         let words = wave.word(op.operand(role), k / 2, 0, T::TYPE);
         // As in packed operations, `neg` negates the low value of each word, and `abs` the high one.
         let negation = if k % 2 == 0 { op.modifiers.neg } else { op.modifiers.abs };

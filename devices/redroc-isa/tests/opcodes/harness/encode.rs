@@ -1,14 +1,9 @@
-//! A small assembler: where each encoding keeps its fields, as the manuals' chapter on microcode formats gives them.
-//!
-//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//! A small assembler for the emulator's opcode tests: where each encoding keeps its fields, as the manuals' chapter on
+//! microcode formats gives them.
 //!
 //! Each method of [`Target`] here returns one instruction's words. It names the opcode by its space-separated
 //! spellings, of which the target has one. Sources are *operand codes*: a scalar register's number, [`vgpr`] of a
 //! vector register's, or one of the constants below. A literal is a further word, which the caller appends.
-//!
-//! Encodings have the manuals' names: SOP for scalar operations and VOP for vector ones, with 1, 2 or 3 sources, C for
-//! a comparison, K for a 16-bit constant, D for dual issue, and P for program control (SOPP) or packed values (VOP3P).
-//! SMEM is scalar memory, and DS is LDS, a workgroup's shared memory.
 
 use redroc_isa::Isa;
 
@@ -140,7 +135,7 @@ pub struct BufferFields {
     pub returns: bool,
 }
 
-/// The fields of scalar memory instructions. Registers are given by number.
+/// The fields of scalar memory (SMEM) instructions. Registers are given by number.
 #[derive(Clone, Copy, Default)]
 pub struct ScalarMemoryFields {
     /// The destination too.
@@ -177,7 +172,8 @@ impl Target {
         }
     }
 
-    /// SOP1, SOP2 or SOPC. Operands that the encoding lacks are ignored.
+    /// A scalar operation: SOP1 or SOP2 (one or two sources), or SOPC (a comparison). Operands that the encoding lacks
+    /// are ignored.
     pub fn scalar(self, opcode: &str, destination: u32, [first, second]: [u32; 2]) -> Vec<u32> {
         let encoding = self.shortest_encoding(opcode);
         let operands = match encoding {
@@ -192,15 +188,18 @@ impl Target {
         self.scalar("s_mov_b32", destination, [source, 0])
     }
 
+    /// A scalar operation with a 16-bit constant.
     pub fn sopk(self, opcode: &str, register: u32, immediate: u16) -> Vec<u32> {
         vec![self.start(opcode, Encoding::Sopk) | register << 16 | u32::from(immediate)]
     }
 
+    /// A program control instruction, such as a branch or a wait.
     pub fn sopp(self, opcode: &str, immediate: u16) -> Vec<u32> {
         vec![self.start(opcode, Encoding::Sopp) | u32::from(immediate)]
     }
 
-    /// VOP1, VOP2 or VOPC. Operands that the encoding lacks are ignored.
+    /// A one-word vector operation: VOP1 or VOP2 (one or two sources), or VOPC (a comparison). Operands that the
+    /// encoding lacks are ignored.
     pub fn short(self, opcode: &str, destination: usize, first_source: u32, second_register: usize) -> Vec<u32> {
         let encoding = self.shortest_encoding(opcode);
         let registers = match encoding {
@@ -212,7 +211,7 @@ impl Target {
         vec![self.start(opcode, encoding) | registers as u32 | first_source]
     }
 
-    /// VOP3 or VOP3P.
+    /// A two-word vector operation: VOP3, or VOP3P for packed values.
     pub fn long(self, opcode: &str, fields: LongFields) -> Vec<u32> {
         let encoding = if self.shortest_encoding(opcode) == Encoding::Vop3p { Encoding::Vop3p } else { Encoding::Vop3 };
         let [a, b, c] = fields.sources;
@@ -229,7 +228,7 @@ impl Target {
         self.long(opcode, LongFields { destination, sources, ..LongFields::default() })
     }
 
-    /// VOPD. One destination must be even, and the other odd.
+    /// A dual-issue pair (VOPD). One destination must be even, and the other odd.
     pub fn dual(self, x: &DualHalf, y: &DualHalf) -> Vec<u32> {
         let x_number = self.number(x.opcode, Encoding::Vopd).expect("a dual-issue opcode");
         let sources = |half: &DualHalf| half.first_source | (half.second_register as u32) << 9;
@@ -240,7 +239,8 @@ impl Target {
         ]
     }
 
-    /// An LDS instruction. One that has two addresses takes an offset from each byte of `offset`.
+    /// An access to LDS, a workgroup's shared memory. One that has two addresses takes an offset from each byte of
+    /// `offset`.
     pub fn ds(self, opcode: &str, destination: usize, address: usize, data: [usize; 2], offset: u16) -> Vec<u32> {
         let registers = address | data[0] << 8 | data[1] << 16 | destination << 24;
         vec![self.start(opcode, Encoding::Ds) | u32::from(offset), registers as u32]

@@ -1,6 +1,5 @@
-//! The machine around the emulated GPU: one allocation, a clock that stands still, and a count of interrupts.
-//!
-//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//! The machine around the emulated GPU in the opcode tests: one allocation, a clock that stands still, and a count of
+//! interrupts.
 //!
 //! The emulator calls the `Host` trait to learn which addresses a kernel may use (`region`), to wake the host
 //! (`interrupt`), and to ask whether a kernel has run for too long (`overdue`). A `finding` would come from its

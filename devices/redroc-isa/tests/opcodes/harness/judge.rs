@@ -1,6 +1,4 @@
-//! Runs recorded trials on the interpreter, and says which cases fail.
-//!
-//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//! Runs the opcode tests' recorded trials on the emulator, and says which cases fail.
 //!
 //! A *case* tests one opcode, in one or more *trials*. A trial is some instructions (its *body*), a wave's state before
 //! them, and the state that they must leave. The `Rig` has recorded these. A state's *shape* is how many registers and

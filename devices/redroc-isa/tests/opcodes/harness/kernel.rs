@@ -1,6 +1,5 @@
-//! The kernel that loads a [`State`], calls the instructions under test (the *body*), and saves the state.
-//!
-//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//! Assembles the kernel of the opcode tests, which loads a wave's [`State`], calls the instructions under test (the
+//! *body*), and saves the state.
 //!
 //! The state travels in an *image* in global memory, whose address is the kernel's argument pointer:
 //!
@@ -8,12 +7,13 @@
 //! | global memory | header | vector registers | accumulation registers | LDS | scratch memory |
 //! ```
 //!
-//! The header holds the scalar registers, EXEC, VCC, M0, SCC and the body's address. The four sections after it move in
-//! *rows* of 16 bytes a lane. The kernel keeps its own values in registers above those of any case.
+//! The header holds the scalar registers, EXEC (the mask of active lanes), VCC (the mask for carries and comparisons),
+//! M0 (an index register), SCC (the scalar condition code) and the body's address. LDS is the workgroup's shared
+//! memory. The four sections after the header move in *rows* of 16 bytes a lane. The kernel keeps its own values in
+//! registers above those of any case.
 //!
-//! EXEC is the mask of active lanes, VCC the mask for carries and comparisons, M0 an index register, SCC the scalar
-//! condition code, and LDS the workgroup's shared memory. The methods of `Target` each assemble one instruction:
-//! `scalar(opcode, destination, sources)`, for one. An opcode with two spellings has RDNA's and then CDNA's.
+//! The methods of `Target` each assemble one instruction: `scalar(opcode, destination, sources)`, for one. An opcode
+//! with two spellings has RDNA's and then CDNA's.
 
 use super::encode::{EXEC, FlatFields, LITERAL, ScalarMemoryFields, VCC, inline_integer, vgpr};
 use super::state::SCALARS;

@@ -1,11 +1,7 @@
-//! Runs cases. A case makes machine code with [`encode`], and tells the [`Rig`] what that code must make of a
-//! [`State`]. The [`judge`] then dispatches a [`kernel`] that loads the state, calls the code and saves the state, and
-//! compares the saved state with the expected one.
-//!
-//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
-//!
-//! A *case* tests one opcode on one *target*, which is an instruction set at one wave size. A `State` is one wave's
-//! registers and memory.
+//! Runs the emulator's opcode tests. A *case* tests one opcode on one *target*, which is an instruction set at one wave
+//! size. It makes machine code with [`encode`], and tells the [`Rig`] what that code must make of a [`State`], one
+//! wave's registers and memory. The [`judge`] then dispatches a [`kernel`] that loads the state, calls the code and
+//! saves the state, and compares the saved state with the expected one.
 
 pub mod encode;
 mod host;

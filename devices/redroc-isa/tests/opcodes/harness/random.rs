@@ -1,6 +1,4 @@
-//! Seeded operands, weighted towards the values at which implementations go wrong.
-//!
-//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//! Seeded operands for the emulator's opcode tests, weighted towards the values at which implementations go wrong.
 
 use rand::rngs::SmallRng;
 use rand::{RngCore, SeedableRng};

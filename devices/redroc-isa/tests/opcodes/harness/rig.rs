@@ -1,13 +1,8 @@
-//! What a case works with: it makes states, and records *trials*, each of which says what some instructions must make
-//! of a state.
+//! What each of the emulator's opcode tests works with. The rig makes *states*, each one wave's registers and memory,
+//! and records *trials*, which say what some instructions must make of a state.
 //!
-//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
-//!
-//! The trials run later, all from one piece of code, because decoding the code that loads and saves a state takes
-//! longer than running it.
-//!
-//! A *case* is a function that tests one opcode on one *target*, an instruction set at one wave size. A `State` is one
-//! wave's registers and memory. So `check` and its kin compare nothing yet: the module `judge` runs the trials.
+//! `check` and its kin compare nothing yet. The module `judge` runs the trials later, all from one piece of code,
+//! because decoding the code that loads and saves a state takes longer than running it.
 
 use super::host::TestHost;
 use super::kernel::return_from_body;
@@ -42,7 +37,8 @@ pub(super) struct RecordedCase {
     pub trials: Vec<Trial>,
 }
 
-/// Records the cases of one target.
+/// Records the cases of one *target*, an instruction set at one wave size. A *case* is a function that tests one
+/// opcode.
 pub struct Rig {
     pub target: Target,
     /// The mnemonic that the current case tests.

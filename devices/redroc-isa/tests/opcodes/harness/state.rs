@@ -1,9 +1,5 @@
-//! Everything that an instruction can read or change: one wave's registers, and a little of each kind of memory.
-//!
-//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
-//!
-//! `exec` is the mask of active lanes, `vcc` the mask for carries and comparisons, `m0` an index register, and `scc`
-//! the scalar condition code. LDS is the workgroup's shared memory, and scratch memory is private to each lane.
+//! Everything that an instruction can read or change in the opcode tests: one wave's registers, and a little of each
+//! kind of memory.
 
 use super::{Random, Target};
 use crate::numbers::{bit, ones};
@@ -11,8 +7,8 @@ use crate::numbers::{bit, ones};
 /// How many scalar registers a case may use, from `s0`.
 /// These and 8 words for `exec`, `vcc`, `m0`, `scc` and an address fill the 32 words that the test's kernel loads.
 pub(super) const SCALARS: usize = 24;
-/// The size of the global memory and of the LDS, in a state that has them.
-/// It has room for two of the widest accesses, 16 bytes, by each of 64 lanes.
+/// The size of the global memory and of the shared memory (LDS), in a state that has them. It has room for two of the
+/// widest accesses, 16 bytes, by each of 64 lanes.
 pub const MEMORY_BYTES: usize = 2048;
 /// The size of each lane's scratch memory, in a state that has it.
 /// It has room for two of the widest accesses.
@@ -136,9 +132,13 @@ fn random_words(random: &mut Random, count: usize) -> Vec<u32> {
 pub struct State {
     pub lanes: usize,
     pub scalars: [u32; SCALARS],
+    /// The mask of active lanes.
     pub exec: u64,
+    /// The lane mask for carries and comparisons.
     pub vcc: u64,
+    /// An index register.
     pub m0: u32,
+    /// The scalar condition code.
     pub scc: bool,
     /// The MODE register that the wave starts with. It is not read back.
     pub mode: u32,
@@ -146,8 +146,9 @@ pub struct State {
     /// CDNA's accumulation registers.
     pub accumulators: Registers,
     pub global: Memory,
+    /// The workgroup's shared memory.
     pub lds: Memory,
-    /// Each lane's [`SCRATCH_BYTES`], one lane after another.
+    /// Each lane's private [`SCRATCH_BYTES`], one lane after another.
     pub scratch: Memory,
     /// How often the wave has interrupted the host.
     pub interrupts: u32,

@@ -1,12 +1,7 @@
-//! The targets that cases run on, and the number of each opcode there.
-//!
-//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//! The targets that the emulator's opcode tests run on, and the number of each opcode there.
 //!
 //! The numbers are found by decoding every number of every encoding, so the tests hold no table of them. Whether the
 //! decoder gives a number the right name is a matter for its comparison with LLVM's disassembler.
-//!
-//! A *case* is the test of one opcode. In the encodings' names, SOP is a scalar operation, VOP a vector one, SMEM
-//! scalar memory, and DS shared memory.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
@@ -26,7 +21,8 @@ pub struct Target {
     opcodes: &'static Opcodes,
 }
 
-/// The instruction encodings, by the manuals' names.
+/// The instruction encodings, by the manuals' names. SOP is a scalar operation, VOP a vector one, SMEM scalar memory,
+/// and DS shared memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Encoding {
     Sop1,

@@ -1,16 +1,7 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers CDNA's matrix fused multiply-add. One instruction computes one or more independent products, called *blocks*.
+//! Tests the emulator's MFMA, CDNA's matrix fused multiply-add, against products computed on the host. One instruction
+//! computes one or more independent products, called *blocks*.
 //!
 //! In each block C and D are `size` × `size`, A is `size` × `depth`, and B is `depth` × `size`.
-//!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
-//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
-//! other.
-//!
-//! `exact_limit` is the greatest magnitude of whole-number elements at which every sum is exact, so results must match
-//! bit for bit. A `Place` is a register and a range of bits in it. CDNA's *accumulation registers* are a second file of
-//! vector registers.
 
 use redroc_isa::Isa;
 
@@ -90,7 +81,7 @@ struct Shape {
 
 #[derive(Clone, Copy, Default)]
 struct Modifiers {
-    /// Which of A, B, and C with D are in accumulation registers.
+    /// Which of A, B, and C with D are in accumulation registers, CDNA's second file of vector registers.
     in_accumulators: [bool; 3],
     /// C is the constant zero.
     no_addend: bool,
@@ -106,6 +97,7 @@ struct Modifiers {
 pub fn cases(cases: &mut Cases) {
     for &(mnemonics, [size, depth, blocks], [a, b, result]) in SHAPES {
         let shape = Shape { size, depth, blocks, a, b, result };
+        // Each GPU runs this for those of the mnemonics that it has.
         cases.add(mnemonics, move |rig| {
             check(rig, shape, Modifiers::default());
             let modifiers = choose_modifiers(rig, shape);
@@ -131,8 +123,9 @@ fn choose_modifiers(rig: &mut Rig, shape: Shape) -> Modifiers {
 }
 
 impl Shape {
-    /// Where step `k` of a row of A, or of a column of B, lies: its place from `first_register`, and its lane.
-    /// Lanes run through the rows, then the blocks, then the runs of steps that one lane holds.
+    /// Where step `k` of a row of A, or of a column of B, lies: its place (a register and a range of its bits) from
+    /// `first_register`, and its lane. Lanes run through the rows, then the blocks, then the runs of steps that one
+    /// lane holds.
     fn input(self, first_register: usize, block: usize, row: usize, k: usize) -> (Place, usize) {
         // How many consecutive steps of `k` a lane holds: all elements of A, shared among the 64 lanes.
         let run = self.depth * self.size * self.blocks / LANES;
@@ -177,7 +170,8 @@ fn file(state: &mut State, accumulators: bool) -> &mut Registers {
     if accumulators { &mut state.accumulators } else { &mut state.vectors }
 }
 
-/// The state has some lanes off, since matrix instructions ignore EXEC.
+/// Requires the instruction to write D, and change nothing else. The state is random and has some lanes off, since
+/// matrix instructions ignore EXEC, the mask of active lanes.
 fn check(rig: &mut Rig, shape: Shape, modifiers: Modifiers) {
     let Shape { size, depth, .. } = shape;
     let [a_in_accumulators, b_in_accumulators, c_in_accumulators] = modifiers.in_accumulators;
@@ -189,7 +183,8 @@ fn check(rig: &mut Rig, shape: Shape, modifiers: Modifiers) {
     if c_in_accumulators {
         before.accumulators = Registers::random(&mut rig.random, register_count, LANES);
     }
-    // Fills the registers. B's matrices are not kept, since `read_b` reads them back with the lanes rearranged.
+    // Fills the registers. B's matrices are not kept, since `read_b` reads them back with the lanes rearranged. Float
+    // elements are whole numbers up to `limit`, at which every sum is exact, so results must match bit for bit.
     let limit = exact_limit(shape.result, depth);
     let mut a_blocks = Vec::new();
     let mut c_blocks = Vec::new();

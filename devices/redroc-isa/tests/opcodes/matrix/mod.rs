@@ -1,11 +1,9 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers matrix instructions, which compute D = A × B + C on matrices that are spread over a whole wave's registers.
+//! What the tests of the emulator's matrix instructions share. Those compute D = A × B + C, on matrices that are spread
+//! over a whole wave's registers.
 //!
 //! A case makes the matrices as plain arrays, multiplies them here, and places the elements in registers by the layout
 //! that AMD's matrix instruction calculator gives. The manuals do not fix the order of a sum, so float elements are
 //! whole numbers that are small enough for every partial sum to be exact.
-//!
-//! An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
 
 pub mod mfma;
 pub mod wmma;
@@ -26,6 +24,7 @@ impl Matrix {
         let mut element = || match ty {
             // A format holds every whole number up to `2 << fraction_bits`.
             Type::Float(format) => format.decode(random.whole(format, limit.min(2 << format.fraction_bits))),
+            // A mix of edge cases, values of modest size, and any bits.
             _ => ty.float(random.awkward(ty)),
         };
         Self { columns, elements: (0..rows * columns).map(|_| element()).collect() }

@@ -1,17 +1,8 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers RDNA 3's wave matrix multiply-accumulate, on 16 × 16 matrices.
+//! Tests the emulator's WMMA, RDNA 3's wave matrix multiply-accumulate, against 16 × 16 products computed on the host.
 //!
 //! Lane `i` holds row `i` of A and column `i` of B, packed, and every further group of 16 lanes holds a copy. C and D
 //! lie row after row across the lanes, and then on through the registers. A 16-bit element of C or D has a register to
 //! itself, in the half that `op_sel` chooses.
-//!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
-//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
-//! other.
-//!
-//! `exact_limit` is the greatest magnitude of whole-number elements at which every sum is exact. A `Place` is a
-//! register and a range of bits in it.
 
 use super::{Matrix, element_bits, exact_limit, multiply_add};
 use crate::harness::encode::{LongFields, vgpr};
@@ -76,8 +67,10 @@ pub fn cases(cases: &mut Cases) {
     }
 }
 
+/// Requires the instruction to write D, and to leave the rest of a wave's random registers as they were.
 fn check(rig: &mut Rig, product: Product) {
     let lanes = rig.target.lanes;
+    // Float elements are whole numbers up to this magnitude, at which every sum is exact.
     let limit = exact_limit(product.result, SIZE);
     let mut a = Matrix::random(&mut rig.random, [SIZE; 2], product.a, limit);
     let b = Matrix::random(&mut rig.random, [SIZE; 2], product.b, limit);
@@ -92,6 +85,7 @@ fn check(rig: &mut Rig, product: Product) {
 
     let mut before = rig.state(REGISTERS);
     before.exec = rig.target.all_lanes();
+    // `Place::element(first, bits, k)` is the `k`th value of those packed into the registers from `first` on.
     for lane in 0..lanes {
         for k in 0..SIZE {
             before.vectors.set(

@@ -1,12 +1,5 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers what a lane does at its address: which bytes move between memory and which bits of its registers.
-//!
-//! A `State` is one wave's registers and memory. The `Rig` makes random states, and its `check(code, before, expected)`
-//! requires the code to turn one state into the other.
-//!
-//! LDS is a workgroup's shared memory, and scratch memory is private to each lane. `Place::element(register, bits, n)`
-//! is the `n`th value of `bits` bits, counting from the bottom of `register`. `atomic.draw` gives random operands, and
-//! `atomic.apply` the value that memory must then hold.
+//! The opcode tests' model of a memory instruction: which bytes each lane moves between its address and which bits of
+//! its registers. The emulator must leave the same `State` (a wave's registers and memory) as the model.
 
 use super::atomic::Atomic;
 use crate::harness::{MEMORY_BYTES, Memory, Place, Random, Rig, SCRATCH_BYTES, State, Target};
@@ -79,7 +72,7 @@ pub fn all(prefix: &str) -> Vec<(String, Access)> {
     transfers.chain(atomics).collect()
 }
 
-/// One of a state's memories.
+/// One of a state's memories. LDS is a workgroup's shared memory, and scratch memory is private to each lane.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Space {
     Global,
@@ -152,6 +145,7 @@ impl Part {
     fn of(self, register: usize) -> Place {
         match self {
             Self::Whole => Place::new(register, 32),
+            // The register's first and second value of 16 bits.
             Self::LowHalf => Place::element(register, 16, 0),
             Self::HighHalf => Place::element(register, 16, 1),
         }
@@ -163,6 +157,7 @@ impl Execution<'_> {
     pub fn check(&self, rig: &mut Rig, body: &[u32], mut before: State) {
         if let Some(atomic) = self.access.atomic() {
             for lane in 0..before.lanes {
+                // Random values for memory and for both data operands.
                 let [old, data, second] = atomic.draw(&mut rig.random);
                 before.vectors.set(Place::element(DATA, atomic.ty.bits(), 0), lane, data);
                 before.vectors.set(Place::element(DATA, atomic.ty.bits(), 1), lane, second);

@@ -1,8 +1,5 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers what each atomic operation makes of the value in memory.
-//!
-//! An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits. An *ordinary* float has a
-//! magnitude from 1/16 to 256.
+//! Defines what each atomic operation makes of the value in memory, for the tests of the emulator's memory
+//! instructions.
 
 use crate::harness::Random;
 use crate::numbers::{BFLOAT, DOUBLE, Format, HALF, I32, I64, SINGLE, Type, U32, U64};
@@ -130,6 +127,8 @@ impl Atomic {
         [old, data, second]
     }
 
+    /// An `ordinary` float has a magnitude from 1/16 to 256. An `awkward` integer is an edge case, a value of modest
+    /// size, or any bits.
     fn draw_value(&self, random: &mut Random) -> u64 {
         match (self.update, self.ty) {
             (Update::AddPairs(format), _) => random.ordinary(format) | random.ordinary(format) << 16,

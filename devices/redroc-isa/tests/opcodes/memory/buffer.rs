@@ -1,15 +1,11 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers buffer accesses, which go through a *descriptor*: four scalar registers with a base address, a stride and a
-//! range.
+//! Tests the emulator's buffer accesses, which go through a *descriptor*: four scalar registers with a base address, a
+//! stride and a range.
 //!
 //! A raw buffer is addressed by a byte offset, and its range counts bytes. A structured one is addressed by an index
 //! and an offset within that record, and its range counts records.
 //!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). It sets up addresses in a wave of random registers and memory.
-//! `Execution::check` then works out what each lane must load or store there, and compares. `access.scattered(rig,
-//! lowest, returns)` gives the lanes shuffled addresses in 16-byte *slots* from `lowest` up; `returns` says that an
-//! atomic returns the old value.
+//! Each test sets up addresses in a wave of random registers and memory. `Execution::check` then works out what each
+//! lane must load or store there, and compares.
 
 use super::access::{self, ADDRESS, Access, DATA, Execution, SLOT_BYTES, Space};
 use crate::harness::encode::{BufferFields, inline_integer};
@@ -54,6 +50,7 @@ fn check_offsets(rig: &mut Rig, access: &Access) {
     const IMMEDIATE_PART: usize = 272;
     // The clamped subtraction exists only in the form that returns the old value.
     let returns = rig.opcode.contains("csub");
+    // Shuffled addresses from the two parts' sum up, each in a *slot* that holds the widest access.
     let offsets = access.scattered(rig, SCALAR_PART + IMMEDIATE_PART, returns);
 
     let mut before = Space::Global.state(rig);
@@ -68,9 +65,10 @@ fn check_offsets(rig: &mut Rig, access: &Access) {
     check(rig, access, fields, before, offsets.into_iter().map(Some).collect());
 }
 
-/// A quarter of the lanes are beyond the range.
+/// Each lane has its own slot, and the range covers three quarters of them. An offset must be below the range.
 fn check_raw_range(rig: &mut Rig, access: &Access) {
     let range = rig.target.lanes * 3 / 4 * SLOT_BYTES;
+    // `true`: an atomic returns the old value, so no two lanes may share a slot.
     let offsets = access.scattered(rig, 0, true);
 
     let mut before = Space::Global.state(rig);
@@ -82,7 +80,7 @@ fn check_raw_range(rig: &mut Rig, access: &Access) {
     check(rig, access, by_offset(access), before, in_range);
 }
 
-/// Each slot is a record, and a quarter of them are beyond the range.
+/// Each slot is a record, and the range covers three quarters of them. An index must be below the range.
 fn check_structured(rig: &mut Rig, access: &Access) {
     let records = rig.target.lanes * 3 / 4;
     let offsets = access.scattered(rig, 0, true);

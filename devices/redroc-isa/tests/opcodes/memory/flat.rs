@@ -1,18 +1,11 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers flat, global and scratch accesses, which share an encoding.
+//! Tests the emulator's flat, global and scratch accesses, which share an encoding.
 //!
 //! A global address is a pointer in vector registers, or one in scalar registers plus an offset for each lane. A
-//! scratch address counts from the start of the lane's own memory. A flat address reaches global memory, or LDS or
-//! scratch memory through a window of addresses called an *aperture*.
+//! scratch address counts from the start of the lane's own memory. A flat address reaches global memory, or LDS (a
+//! workgroup's shared memory) or scratch memory through a window of addresses called an *aperture*.
 //!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). It sets up addresses in a wave of random registers and memory.
-//! `Execution::check` then works out what each lane must load or store there, and compares. `access.scattered(rig,
-//! lowest, returns)` gives the lanes shuffled addresses in 16-byte *slots* from `lowest` up; `returns` says that an
-//! atomic returns the old value.
-//!
-//! LDS is a workgroup's shared memory. `access::all(prefix)` lists every load, store and atomic under that prefix,
-//! including mnemonics that no GPU has, which are skipped.
+//! Each test sets up addresses in a wave of random registers and memory. `Execution::check` then works out what each
+//! lane must load or store there, and compares.
 
 use redroc_isa::{Isa, PRIVATE_APERTURE, SHARED_APERTURE};
 
@@ -33,6 +26,7 @@ enum Registers {
 }
 
 pub fn cases(cases: &mut Cases) {
+    // `access::all` lists every load, store and atomic under a prefix, and each GPU skips the mnemonics that it lacks.
     // The last argument of `check` says whether an atomic returns the old value. Each atomic is tried both ways, except
     // `csub`, which always returns it.
     for (mnemonics, access) in access::all("flat") {
@@ -67,7 +61,7 @@ pub fn cases(cases: &mut Cases) {
     // `addtid` (add thread ID) takes each lane's offset from its number.
     cases.add("global_load_addtid_b32", |rig| check_by_lane(rig, &Access::LoadWords(1)));
     cases.add("global_store_addtid_b32", |rig| check_by_lane(rig, &Access::StoreWords(1)));
-    // CDNA's loads that write to LDS in place of a register. `name` is CDNA's spelling of the plain load.
+    // CDNA's loads that write to LDS in place of a register. `name` is CDNA's spelling of the load into a register.
     for ([_, name], _, access) in TRANSFERS.iter().filter(|(_, _, access)| access.is_load()) {
         for (prefix, space) in [("global", Space::Global), ("scratch", Space::Scratch)] {
             let mnemonic = format!("{prefix}_{}", name.replace("load", "load_lds"));
@@ -97,8 +91,9 @@ fn set_addresses(
     atomic_returns: bool,
 ) -> (Vec<usize>, FlatFields) {
     let is_flat = rig.opcode.starts_with("flat");
-    // Addresses start above zero, to leave room for the offset that is subtracted below. Each lane has two slots of
-    // scratch memory and uses the second. A scalar register gives all lanes one address.
+    // Addresses start above zero, to leave room for the offset that is subtracted below. A *slot* holds the widest
+    // access. Each lane has two slots of scratch memory and uses the second, and in other memory `scattered` shuffles
+    // the lanes among slots. A scalar register gives all lanes one address.
     let addresses = match (space, registers) {
         (Space::Scratch, Registers::Scalar) => vec![SLOT_BYTES + access.offset_in_slot(&mut rig.random); state.lanes],
         (Space::Scratch, _) => (0..state.lanes).map(|_| SLOT_BYTES + access.offset_in_slot(&mut rig.random)).collect(),
@@ -126,7 +121,8 @@ fn set_addresses(
     };
     state.set_scalar(BASE, if space == Space::Scratch { 32 } else { 64 }, scalar_part);
     if registers != Registers::Scalar {
-        // The vector address is a 64-bit pointer, unless a scalar base goes with it or it is a plain scratch offset.
+        // The vector address is a 64-bit pointer, unless a scalar base goes with it or it is a scratch instruction's
+        // offset.
         let is_pointer = registers == Registers::Vector && space_start != 0;
         for (lane, &address) in addresses.iter().enumerate() {
             let vector_part = (space_start + address as u64 - scalar_part).wrapping_add_signed((-offset).into());

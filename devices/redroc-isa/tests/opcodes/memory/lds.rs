@@ -1,15 +1,8 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers accesses to the LDS (local data share), a workgroup's shared memory. An address is a register plus an offset.
+//! Tests the emulator's accesses to the LDS (local data share), a workgroup's shared memory. An address is a register
+//! plus an offset.
 //!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). It sets up addresses in a wave of random registers and memory.
-//! `Execution::check` then works out what each lane must load or store there, and compares. `access.scattered(rig,
-//! lowest, returns)` gives the lanes shuffled addresses in 16-byte *slots* from `lowest` up; `returns` says that an
-//! atomic returns the old value.
-//!
-//! `TRANSFERS` and `Atomic::all()` list every load, store and atomic. Each is registered under RDNA's and CDNA's
-//! spelling, and a mnemonic that the GPU lacks is skipped. `target.ds(opcode, destination, address, data, offset)`
-//! takes register numbers, and then the offset.
+//! Each test sets up addresses in a wave of random registers and memory. `Execution::check` then works out what each
+//! lane must load or store there, and compares.
 
 use super::access::{ADDRESS, Access, DATA, DESTINATION, Execution, SLOT_BYTES, Space, TRANSFERS};
 use super::atomic::Atomic;
@@ -33,6 +26,7 @@ const PAIRS: &[([&str; 2], PairAccess, usize)] = &[
     (["ds_storexchg_2addr_stride64_rtn", "ds_wrxchg2st64_rtn"], PairAccess::Exchange, 64),
 ];
 
+/// Adds every load, store and atomic under RDNA's and CDNA's spelling. Each GPU skips the mnemonics that it lacks.
 pub fn cases(cases: &mut Cases) {
     for (_, suffix, access) in TRANSFERS {
         let [rdna, cdna] = if access.is_load() { ["load", "read"] } else { ["store", "write"] };
@@ -71,6 +65,7 @@ fn check(rig: &mut Rig, access: &Access, has_result: bool) {
 
     // No offset, and an arbitrary one (528) that needs both bytes of the offset field.
     for offset in [0, 33 * SLOT_BYTES] {
+        // Shuffled addresses from `offset` up, in slots that each hold the widest access.
         let addresses = access.scattered(rig, offset, has_result);
         let mut before = Space::Lds.state(rig);
         for (lane, address) in addresses.iter().enumerate() {
@@ -92,13 +87,14 @@ fn check_by_lane(rig: &mut Rig, access: &Access) {
     before.m0 = before.m0 << 16 | START as u32;
     let addresses = (0..before.lanes).map(|lane| Some(START + OFFSET + 4 * lane)).collect();
     let execution = Execution { access, space: Space::Lds, addresses, destination: Some(DESTINATION) };
+    // The zeros fill the unused fields for the address register and the second data.
     execution.check(rig, &rig.target.ds(rig.opcode, DESTINATION, 0, [DATA, 0], OFFSET as u16), before);
 }
 
 /// Each of the two offsets counts steps of `stride` elements from the lane's address.
 fn check_pair(rig: &mut Rig, access: PairAccess, bits: u32, stride: usize) {
     let bytes = bits as usize / 8;
-    // No two lanes meet: with short steps each lane has four elements, and with long ones the steps clear all lanes.
+    // No two lanes meet: with steps of one element each lane has four, and a step of 64 passes all the lanes' elements.
     let elements_per_lane = if stride == 1 { 4 } else { 1 };
     // One ascending pair and one descending, which between them reach each of a lane's four elements.
     for offsets in [[0, 1], [3, 2]] {

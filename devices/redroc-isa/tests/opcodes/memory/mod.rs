@@ -1,5 +1,4 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers loads, stores and atomics.
+//! Tests the emulator's loads, stores and atomics against their definitions in AMD's manuals.
 //!
 //! A memory instruction is an [`access`], which says what a lane does at its address, and a way to form that address.
 //! The tables of accesses are shared. Each of the other modules forms the addresses of one encoding.

@@ -1,16 +1,8 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers scalar loads, and CDNA's scalar stores and atomics. Each comes with a pointer (`s_`) or a descriptor
-//! (`s_buffer_`).
+//! Tests the emulator's scalar loads, and CDNA's scalar stores and atomics. Each comes with a pointer (`s_`) or a
+//! *descriptor* (`s_buffer_`), which is four scalar registers with a buffer's base and size.
 //!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
-//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
-//! other.
-//!
-//! A *descriptor* is four scalar registers with a buffer's base and size. `set_descriptor(rig, state, stride, range)`
-//! writes one at the register `DESCRIPTOR`, for a buffer at `BUFFER_START` in global memory; with a stride of 0 the
-//! range counts bytes. A plain pointer goes in the same registers. `atomic.draw` gives random values for memory and for
-//! both data operands, and `atomic.apply` the value that memory must then hold.
+//! Each test makes a wave with random registers and memory, and `rig.check` requires the instruction to turn it into
+//! exactly the expected state. A GPU skips the mnemonics that it lacks.
 
 use super::atomic::Atomic;
 use super::buffer::{BUFFER_START, DESCRIPTOR, set_descriptor};
@@ -48,8 +40,11 @@ fn uses_descriptor(rig: &Rig) -> bool {
 
 /// The address is the base, plus the instruction's offset, plus a register's if `has_offset_register`.
 fn set_up(rig: &mut Rig, has_offset_register: bool) -> Setup {
+    // The state needs no vector registers.
     let mut state = rig.state(0);
     state.global = Memory::random(&mut rig.random, MEMORY_BYTES);
+    // The descriptor, or else the pointer, goes in the registers from `DESCRIPTOR` on, and points at `BUFFER_START`.
+    // With a stride of 0, the descriptor's range counts bytes.
     if uses_descriptor(rig) {
         set_descriptor(rig, &mut state, 0, MEMORY_BYTES - BUFFER_START);
     } else {
@@ -108,6 +103,7 @@ fn check_atomic(rig: &mut Rig, atomic: &Atomic) {
         let body = rig.target.scalar_memory(rig.opcode, ScalarMemoryFields { returns, ..fields });
         // The number of random trials is arbitrary.
         for _ in 0..8 {
+            // Random values for memory and for both data operands. `apply` then gives what memory must hold.
             let [old, data, second] = atomic.draw(&mut rig.random);
             let mut before = state.clone();
             before.global.write(address, atomic.bytes(), old);

@@ -1,14 +1,9 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers scalar arithmetic, logic and comparisons, and the instructions that combine a value with EXEC or index by M0.
+//! Tests the emulator's scalar arithmetic, logic and comparisons against AMD's manuals, and the instructions that
+//! combine a value with EXEC (the mask of active lanes) or index by the register M0.
 //!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
-//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
-//! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
-//!
-//! EXEC is the mask of active lanes, and M0 is an index register. A row's mnemonics are RDNA's and CDNA's spellings,
-//! and one that the GPU lacks is skipped. `field(value, low, count)` takes `count` bits from bit `low` up, so
-//! `field(-1, 0, n)` is a mask of `n` bits. `edges(ty, n)` is a type's `n`th edge value, such as 0, 1 or -1.
+//! Each table row defines an operation under RDNA's and CDNA's spellings, and a GPU skips those that it lacks. A trial
+//! puts the sources in a wave of random scalar registers (`rig.state(0)` has no vector ones), and requires the
+//! instruction to change exactly what the row says.
 
 use crate::harness::encode::{LITERAL, inline_integer};
 use crate::harness::{Cases, Encoding, Rig, State, edges};
@@ -72,6 +67,7 @@ const ARITHMETIC: &[Row] = &[
     ("s_mulk_i32", [I32, I32, I16], |x| x.a * x.b, Scc::Kept),
 ];
 
+/// `field(value, low, count)` takes `count` bits from bit `low` up, so `field(-1, 0, n)` is a mask of `n` bits.
 const BIT_FIELDS: &[Row] = &[
     ("s_lshl_b32", [U32; 3], |x| x.a << (x.b % 32), Scc::NonZero),
     ("s_lshl_b64", [U64, U64, U32], |x| x.a << (x.b % 64), Scc::NonZero),
@@ -241,6 +237,8 @@ impl Operation {
 
         let body = rig.target.scalar(rig.opcode, DESTINATION, SOURCES);
         for trial in 0..EDGES * EDGES + RANDOM_PAIRS {
+            // The first edge values are 0, 1, -1 and the signed minimum. An `awkward` value is an edge value, one of
+            // modest size, or any bits.
             let [a, b] = match trial < EDGES * EDGES {
                 true => [edges(a_type, trial / EDGES), edges(b_type, trial % EDGES)],
                 false => [rig.random.awkward(a_type), rig.random.awkward(b_type)],

@@ -1,16 +1,11 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers branches, calls, the end of a wave, messages, and the instructions that must change nothing that a program
-//! sees.
+//! Tests the emulator's branches, calls, messages and end of a wave, and the instructions that must change nothing that
+//! a program sees.
 //!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
-//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
-//! other.
+//! Each case starts from a wave of random registers (`rig.state(n)` has `n` vector ones), and `rig.check` requires the
+//! code to turn it into exactly the expected state. A GPU skips the mnemonics that it lacks.
 //!
 //! Most cases run an instruction together with the *mark*, a move that sets `s0`, which shows whether control reached
-//! it. SCC is the scalar condition code, VCC a comparison's lane mask, and EXEC the mask of active lanes.
-//! `target.sopp(opcode, immediate)` assembles a branch or the like, and `target.bare` an instruction with all operand
-//! fields zero. `CLOCK` is the time that the test's host always reports.
+//! it.
 
 use crate::harness::encode::{ScalarMemoryFields, inline_integer};
 use crate::harness::{CLOCK, Cases, Rig, State};
@@ -33,7 +28,8 @@ const WITHOUT_EFFECT: &str = "
     s_icache_inv s_gl1_inv s_dcache_inv s_dcache_inv_vol s_dcache_wb s_dcache_wb_vol
     buffer_gl0_inv buffer_gl1_inv buffer_inv buffer_invl2 buffer_wbl2 buffer_wbinvl1 buffer_wbinvl1_vol";
 
-/// The mnemonics, and when the branch is taken.
+/// The mnemonics, and when the branch is taken. SCC is the scalar condition code, VCC a comparison's lane mask, and
+/// EXEC the mask of active lanes.
 type Branch = (&'static str, fn(&State) -> bool);
 
 const BRANCHES: &[Branch] = &[
@@ -51,6 +47,7 @@ const BRANCHES: &[Branch] = &[
 pub fn cases(cases: &mut Cases) {
     cases.add(WITHOUT_EFFECT, |rig| {
         let before = rig.state(4);
+        // `bare` assembles an instruction with all operand fields zero.
         rig.check(&[rig.target.bare(rig.opcode), mark(rig)].concat(), &before, marked(&before));
     });
 
@@ -96,6 +93,7 @@ fn add_messages(cases: &mut Cases) {
         cases.add(mnemonic, move |rig| {
             let before = rig.state(0);
             let body = rig.target.scalar(rig.opcode, RESULT, [GET_REAL_TIME, 0]);
+            // The test's host always reports the time `CLOCK`.
             rig.check(&body, &before, with_result(&before, bits, CLOCK));
         });
     }
@@ -123,8 +121,8 @@ fn with_result(before: &State, bits: u32, value: u64) -> State {
     state
 }
 
-/// Branches forwards and backwards, in such a way that only a branch that is not taken reaches the mark.
-/// A branch's offset counts words from the next instruction.
+/// Branches forwards and backwards, in such a way that only a branch that is not taken reaches the mark. A branch's
+/// offset, the number given to `sopp`, counts words from the next instruction.
 fn check_branch(rig: &mut Rig, is_taken: fn(&State) -> bool) {
     let target = rig.target;
     let forwards = [target.sopp(rig.opcode, 1), mark(rig)].concat();

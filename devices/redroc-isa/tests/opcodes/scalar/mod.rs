@@ -1,5 +1,4 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers instructions that run once for the whole wave.
+//! Tests the emulator's scalar instructions, which run once for the whole wave, against AMD's manuals.
 
 pub mod alu;
 pub mod control;

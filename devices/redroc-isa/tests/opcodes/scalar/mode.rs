@@ -1,17 +1,10 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers the MODE register: the instructions that read and write it, and its effect on float arithmetic.
+//! Tests the emulator's MODE register: the instructions that read and write it, and its effect on float arithmetic.
 //!
 //! MODE's lowest two bits choose how `f32` results are rounded. Bits 4 and 5 say whether subnormal `f32` sources and
 //! results are kept. The two bits above each of those fields do the same for `f16` and `f64`.
 //!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
-//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
-//! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits. An *ordinary*
-//! float has a magnitude from 1/16 to 256.
-//!
-//! `check_floats` with `ulps: 0` is as exact as `check`, but lets any NaN pass for another. `SINGLE` is the format of
-//! `f32`: `decode` turns bits into an `f64`, `encode` rounds one back, and `flush` turns a subnormal into zero.
+//! Each case starts from a wave of random registers (`rig.state(n)` has `n` vector ones), and `rig.check` requires the
+//! code to turn it into exactly the expected state. A GPU skips the mnemonics that it lacks.
 
 use crate::harness::encode::{LongFields, vgpr};
 use crate::harness::{Cases, DEFAULT_MODE, FloatResult, Place, Rig, State};
@@ -74,6 +67,7 @@ fn check_setting(rig: &mut Rig, low: u32, encode: impl Fn(&Rig, u32) -> Vec<u32>
         expected.set_scalar(SCALAR, 32, mode.into());
         let read_back = rig.target.sopk("s_getreg_b32", SCALAR, mode_field(0, 10));
         let body = [encode(rig, operand), read_back, rig.target.short("v_mul_f32", PRODUCT.register, vgpr(0), 1)];
+        // `ulps: 0` allows no error, but lets any NaN pass for another.
         rig.check_floats(&body.concat(), &before, expected, &[FloatResult { place: PRODUCT, format: SINGLE, ulps: 0 }]);
     }
 }
@@ -85,6 +79,7 @@ fn check_output_modifiers(rig: &mut Rig) {
         // Rounds to nearest, flushes subnormals, and leaves IEEE mode off.
         before.mode = 0;
         for lane in 0..before.lanes {
+            // An `ordinary` float has a magnitude from 1/16 to 256.
             for register in 0..2 {
                 before.vectors.set_word(register, lane, rig.random.ordinary(SINGLE) as u32);
             }
@@ -105,6 +100,7 @@ fn state_with_factors(rig: &mut Rig) -> State {
             0 => [rig.random.bits() & 0x807f_ffff, SINGLE.encode(1e9)],
             // Just above the least normal `f32`, so a small factor makes the product subnormal.
             1 => [rig.random.ordinary(SINGLE), SINGLE.encode(2e-38)],
+            // A mix of edge cases, values of modest size, and any bits.
             _ => [rig.random.awkward(F32), rig.random.awkward(F32)],
         };
         state.vectors.set_word(0, lane, a as u32);
@@ -122,7 +118,8 @@ fn with_products(before: &State, multiply: impl Fn(f64, f64) -> u64) -> State {
     state
 }
 
-/// The bits of an `f32` product in the given mode.
+/// The bits of an `f32` product in the given mode. `SINGLE` is that type's format: `encode` rounds an `f64` to its
+/// bits, `decode` goes back, and `flush` turns a subnormal into zero.
 fn multiply(a: f64, b: f64, mode: u32) -> u64 {
     let keeps_subnormal_sources = bit(mode.into(), 4);
     let keeps_subnormal_results = bit(mode.into(), 5);

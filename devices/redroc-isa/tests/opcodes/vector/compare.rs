@@ -1,10 +1,10 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers comparisons, which write a lane mask. Each `v_cmp` opcode has a `v_cmpx` twin that writes EXEC.
+//! Tests the emulator's vector comparisons, which write a lane mask. Each `v_cmp` opcode has a `v_cmpx` form that
+//! writes EXEC, the mask of active lanes.
 //!
 //! `integer(…)` and `float(…)` each describe one operation, by its mnemonics, the result's type, the sources' types,
 //! and a closure that gives one lane's result. In the mnemonics, `*` is the first source's type, and those that a GPU
-//! lacks are skipped. The result type `Mask` is the lane's bit, 0 or 1, and EXEC is the mask of active lanes.
-//! `lanewise::add` runs each operation on the emulator, in every encoding that its opcode has.
+//! lacks are skipped. The result type `Mask` is the lane's bit, 0 or 1. `lanewise::add` runs each operation on the
+//! emulator, in every encoding that its opcode has.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 

@@ -1,14 +1,11 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers lane-wise conversions between number formats.
+//! Tests the emulator's conversions between number formats against their definitions in AMD's manuals.
 //!
 //! `integer(…)` and `float(…)` each describe one operation, by its mnemonics, the result's type, the sources' types,
 //! and a closure that gives one lane's exact result. In the mnemonics, `*` is the first source's type, and those that a
 //! GPU lacks are skipped. `lanewise::add` runs each operation on the emulator, in every encoding that its opcode has.
-//! `.only_where(test)` leaves out the lanes whose sources fail the test.
 //!
 //! A `float` closure gets every source as an `f64`. Its result is rounded to nearest for a float type. For an integer
-//! type it is cut towards zero and saturated, and NaN becomes zero. `field(value, low, count)` takes `count` bits from
-//! bit `low` up.
+//! type it is cut towards zero and saturated, and NaN becomes zero.
 
 use super::lanewise;
 use super::operation::{Operation, float, integer};
@@ -22,10 +19,12 @@ pub fn cases(cases: &mut Cases) {
 
 fn single_values() -> Vec<Operation> {
     let mut operations = vec![
-        // Whether the sum is rounded before the floor is not stated, so values at which that matters are left out.
+        // Whether the sum is rounded before the floor is not stated, so `only_where` leaves out the lanes at whose
+        // values that matters.
         float("v_cvt_nearest_i32_f32 v_cvt_rpi_i32_f32", I32, &[F32], |a, _, _| (a + 0.5).floor())
             .only_where(|a, _, _| (a + 0.5).floor() == f64::from((a as f32 + 0.5).floor())),
         float("v_cvt_floor_i32_f32 v_cvt_flr_i32_f32", I32, &[F32], |a, _, _| a.floor()),
+        // The two numbers are a bit field's lowest bit and its width.
         float("v_cvt_off_f32_i4", F32, &[U32], |a, _, _| signed_field(a as i128, 0, 4) as f64 / 16.0),
         float("v_cvt_f32_ubyte0", F32, &[U32], |a, _, _| field(a as i128, 0, 8) as f64),
         float("v_cvt_f32_ubyte1", F32, &[U32], |a, _, _| field(a as i128, 8, 8) as f64),
@@ -35,7 +34,7 @@ fn single_values() -> Vec<Operation> {
         float("v_cvt_norm_u16_f16", U16, &[F16], |a, _, _| unsigned_norm(a)),
     ];
 
-    // A plain conversion keeps the value as well as its result's type can. Every pair of types gets a name such as
+    // Every other conversion keeps the value as well as its result's type can. Every pair of types gets a name such as
     // `v_cvt_f32_i32`, and the many that are no opcode are skipped.
     let types = [F16, F32, F64, I16, I32, U16, U32];
     for result in types {

@@ -1,14 +1,7 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers instructions that move values between lanes, or depend on the lane's number.
+//! Tests the emulator's instructions that move values between lanes, or depend on the lane's number.
 //!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
-//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
-//! other.
-//!
-//! EXEC is the mask of active lanes. The `ds_` permutes go through the hardware of LDS (shared memory), but touch no
-//! memory. DPP (data-parallel primitives) makes an instruction take its first source from another lane. An `Instance`
-//! is one instruction with its operands: `encode` assembles it, and `apply` works out its expected effect.
+//! Each case starts from a wave with some lanes off and random registers (`rig.state(n)` has `n` vector ones), and
+//! `rig.check` requires the code to turn it into exactly the expected state. A GPU skips the mnemonics that it lacks.
 
 use super::dpp::Dpp;
 use super::instance::{Extension, Instance, VECTOR_REGISTERS};
@@ -39,6 +32,7 @@ pub fn cases(cases: &mut Cases) {
         let expected = written(&before, |lane| (before.lanes == 64).then(|| before.vectors.word(VALUE, lane ^ 32)));
         rig.check(&rig.target.short(rig.opcode, DESTINATION, vgpr(VALUE), 0), &before, expected);
     });
+    // The `ds_` permutes go through the hardware of LDS (shared memory), but touch no memory.
     cases.add("ds_swizzle_b32", check_swizzle);
     cases.add("ds_bpermute_b32", check_gather);
     cases.add("ds_permute_b32", check_scatter);
@@ -61,7 +55,8 @@ fn value_if_active(state: &State, lane: usize) -> u32 {
     if state.is_active(lane) { state.vectors.word(VALUE, lane) } else { 0 }
 }
 
-/// `v_readlane_b32` and `v_writelane_b32` ignore EXEC, and take the lane's number modulo the wave size.
+/// `v_readlane_b32` and `v_writelane_b32` ignore EXEC, the mask of active lanes, and take the lane's number modulo the
+/// wave size.
 fn add_single_lane_moves(cases: &mut Cases) {
     cases.add("v_readlane_b32", |rig| {
         let body = rig.target.plain_long(rig.opcode, SCALAR_VALUE as usize, [vgpr(VALUE), SELECTOR, 0]);
@@ -179,12 +174,14 @@ fn check_scatter(rig: &mut Rig) {
     }
 }
 
-/// Runs many DPP patterns through a move, where nothing hides a value from the wrong lane.
+/// DPP (data-parallel primitives) makes an instruction take its first source from another lane. This runs many of its
+/// patterns through a move, where nothing hides a value from the wrong lane.
 fn check_dpp_patterns(rig: &mut Rig) {
     let operation = integer(rig.opcode, U32, &[U32], |a, _, _| a);
     // The number of random trials is arbitrary.
     for _ in 0..100 {
-        // The first `false` asks for the one-word encoding, and the second allows patterns that switch lanes off.
+        // An `Instance` is one instruction with its operands, which works out its own expected effect. The first
+        // `false` asks for the one-word encoding, and the second allows patterns that switch lanes off.
         let mut instance = Instance::new(rig.target, rig.opcode, &operation, false, &mut rig.random);
         instance.extension = Extension::Dpp(Dpp::random(rig.target, &mut rig.random, false));
         let before = rig.state(VECTOR_REGISTERS);

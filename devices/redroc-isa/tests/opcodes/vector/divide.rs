@@ -1,18 +1,11 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers the three helpers from which compilers build a correctly rounded division.
+//! Tests the emulator's three helper instructions from which compilers build a correctly rounded division.
 //!
 //! `v_div_scale` scales an operand out of the range where the steps would lose bits, `v_div_fmas` undoes that in the
 //! last multiply-add, and `v_div_fixup` handles zeros, infinities and NaN. The first two have meaning only together,
 //! so they are tested by what they exist for: the whole sequence must give Rust's quotient.
 //!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
-//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
-//! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
-//!
-//! `float(mnemonics, result type, source types, definition)` describes an operation for `lanewise::add`, which tests it
-//! in every encoding. In mnemonics, `*` stands for the type, and those that a GPU lacks are skipped. VCC is the lane
-//! mask in which `v_div_scale` tells `v_div_fmas` which quotients to scale back.
+//! In mnemonics, `*` stands for the type, and a GPU skips those that it lacks. `rig.state(8)` makes a wave with eight
+//! random vector registers, and `rig.check` requires the code to turn it into the expected state.
 
 use super::lanewise;
 use super::operation::{FloatFn, float};
@@ -37,7 +30,8 @@ pub fn cases(cases: &mut Cases) {
         (F64, |quotient, denominator, numerator| fix_up(DOUBLE, quotient, denominator, numerator)),
     ];
     for (ty, definition) in fixups {
-        // A quotient that is not finite means that the steps overflowed, which the test of the sequence covers.
+        // A quotient that is not finite means that the steps overflowed, which the test of the sequence covers. `float`
+        // takes the result's type and the sources' types, and `lanewise::add` tests the definition in every encoding.
         let operation = float("v_div_fixup_* v_div_fixup_legacy_*", ty, &[ty; 3], definition);
         lanewise::add(cases, vec![operation.only_where(|quotient, _, _| quotient.is_finite())]);
     }
@@ -69,8 +63,9 @@ fn check_underflow_threshold(rig: &mut Rig, format: Format) {
     let place = |register| Place::new(register, format.bits());
     let mut before = rig.state(8);
     before.exec = rig.target.all_lanes();
-    // The numerator is the least normal value. Underflow starts at a denominator of 2 to the power `fraction_bits + 2`,
-    // and the lanes try eight powers round that.
+    // A quotient underflows once the denominator's exponent exceeds the numerator's by more than
+    // `bias + fraction_bits`. The numerator is the least normal value, so that starts at a denominator of 2 to the
+    // power `fraction_bits + 2`, and the lanes try eight powers round that.
     let numerator = power_of_two(1 - format.bias());
     let denominator = |lane: usize| power_of_two(format.fraction_bits as i32 - 3 + lane as i32 % 8);
     for lane in 0..before.lanes {
@@ -93,7 +88,7 @@ fn check_division(rig: &mut Rig, format: Format) {
     let ty = Type::Float(format);
     let place = |register| Place::new(register, format.bits());
     let body = division(rig.target, ty);
-    // The number of random trials is arbitrary.
+    // The number of random trials is arbitrary. An `awkward` value is an edge case, one of modest size, or any bits.
     for _ in 0..12 {
         let mut before = rig.state(8);
         // The sequence clears VCC at its end, so starting from zero leaves it unchanged.
@@ -112,7 +107,8 @@ fn check_division(rig: &mut Rig, format: Format) {
     }
 }
 
-/// Newton's method on the reciprocal and then on the quotient, in the steps that LLVM emits. It clears VCC at the end.
+/// Newton's method on the reciprocal and then on the quotient, in the steps that LLVM emits. VCC is the lane mask in
+/// which `v_div_scale` tells `v_div_fmas` which quotients to scale back. The sequence clears it at the end.
 fn division(target: Target, ty: Type) -> Vec<u32> {
     let plain = |pattern, destination, sources: [usize; 3]| {
         target.plain_long(&ty.name(pattern), destination, sources.map(vgpr))

@@ -1,15 +1,10 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers dot products of the values packed in two registers, plus an addend.
+//! Tests the emulator's dot products of the values packed in two registers, plus an addend.
 //!
 //! The manuals do not say where the float ones round, so their sources are small whole numbers, whose sums are exact.
 //!
 //! `integer(…)` and `float(…)` each describe one operation, by its mnemonics, the result's type, the sources' types,
 //! and a closure that gives one lane's exact result. Mnemonics that a GPU lacks are skipped. `lanewise::add` runs each
 //! operation on the emulator, in every encoding that its opcode has.
-//!
-//! With `Form::Accumulating` the addend is the destination's old value. `.saturating()` also tests the `clamp`
-//! modifier, which saturates the sum. `.drawn_by` replaces the usual random sources, and `.signed_by_neg` sets the
-//! instruction's `neg` bits.
 
 use super::lanewise;
 use super::operation::{Form, IntegerFn, Operation, float, integer};
@@ -21,6 +16,7 @@ pub fn cases(cases: &mut Cases) {
     lanewise::add(cases, integer_operations());
 }
 
+/// `drawn_by` replaces the usual random sources. With `Form::Accumulating` the addend is the destination's old value.
 pub fn float_operations() -> Vec<Operation> {
     const BF16: Type = Type::Float(BFLOAT);
     let halves = |mnemonics, result| float(mnemonics, result, &[U32, U32, result], |a, b, c| float_dot(HALF, a, b) + c);
@@ -55,6 +51,7 @@ fn float_dot(format: Format, a: f64, b: f64) -> f64 {
     product(0) + product(16)
 }
 
+/// `saturating` also tests the `clamp` modifier, which saturates the sum.
 fn integer_operations() -> Vec<Operation> {
     let operation = |mnemonics, ty, definition: IntegerFn| integer(mnemonics, ty, &[U32, U32, ty], definition);
     let mut operations = vec![

@@ -1,10 +1,10 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers DPP (data-parallel primitives): patterns by which an instruction takes its first source from another lane.
+//! The model of DPP (data-parallel primitives) that the emulator is tested against: patterns by which an instruction
+//! takes its first source from another lane.
 //!
 //! A *row* is 16 lanes, and a *bank* is four lanes of a row.
 //!
-//! This file is the tests' model of DPP. `Dpp::random` picks a pattern, `word` encodes it, and `fetch` says what each
-//! lane must then read. A lane that is *switched off* leaves its destination unchanged.
+//! `Dpp::random` picks a pattern, `word` encodes it, and `fetch` says what each lane must then read. A lane that is
+//! *switched off* leaves its destination unchanged.
 
 use crate::harness::{Random, State, Target};
 use crate::numbers::bit;
@@ -30,7 +30,7 @@ const COMMON_PATTERNS: &[Pattern] = &[
     (0x150, 16, |lane, low| Some(lane & !15 | (low % 16))),
 ];
 
-/// row_xmask
+/// row_xmask: reads the lane whose number differs in these bits.
 const RDNA_PATTERNS: &[Pattern] = &[(0x160, 16, |lane, low| Some(lane ^ (low % 16)))];
 
 const ROW_BROADCAST_15: u32 = 0x142;

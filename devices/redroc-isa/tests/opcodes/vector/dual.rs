@@ -1,17 +1,10 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers RDNA 3's dual issue (VOPD): two lane-wise operations, X and Y, in one instruction of a 32-lane wave.
+//! Tests the emulator's dual issue (RDNA 3's VOPD): two lane-wise operations, X and Y, in one instruction of a 32-lane
+//! wave.
 //!
 //! `v_dual_add_f32` means what `v_add_f32` does, so the definitions come from the other tables. Both operations read
 //! their sources before either writes.
 //!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
-//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
-//! other.
-//!
-//! An `Operation` defines one lane's result. An `Instance` gives it registers (sources in `v0`, `v2` and `v4`, and the
-//! destination in `v6`), and its `apply` writes the expected result into a state. Each operation is paired with a
-//! subtraction, and the many that have no `v_dual_` form are skipped.
+//! Each operation is paired with a subtraction, and the many that have no `v_dual_` form are skipped.
 
 use super::instance::{Instance, Location, VECTOR_REGISTERS};
 use super::lanewise::draw_sources;
@@ -47,9 +40,11 @@ pub fn cases(cases: &mut Cases) {
     }
 }
 
-/// Checks the pair of X and Y, each given by its opcode and its definition.
+/// Checks the pair of X and Y, each given by its opcode and its definition of one lane's result. They run on a wave of
+/// random registers, which must change exactly as the definitions say.
 fn check_pair(rig: &mut Rig, pair: [(&'static str, &Operation); 2]) {
-    // `false`: not in the long encoding, since dual issue has no modifiers.
+    // An `Instance` gives an operation registers: sources in `v0`, `v2` and `v4`, and the destination in `v6`. `false`
+    // says that it is not in the two-word encoding, since dual issue has no modifiers.
     let [x, mut y] =
         pair.map(|(opcode, operation)| Instance::new(rig.target, opcode, operation, false, &mut rig.random));
 
@@ -71,6 +66,7 @@ fn check_pair(rig: &mut Rig, pair: [(&'static str, &Operation); 2]) {
         y.store_sources(&mut before, lane, draw_sources(pair[1].1, &mut rig.random));
     }
     let mut expected = before.clone();
+    // Each writes its expected result, from the sources as they were before either ran.
     x.apply(&before, &mut expected);
     y.apply(&before, &mut expected);
 

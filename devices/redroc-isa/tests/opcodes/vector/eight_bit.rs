@@ -1,15 +1,10 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers CDNA 3's conversions to and from its two 8-bit float formats.
+//! Tests the emulator's conversions to and from CDNA 3's two 8-bit float formats.
 //!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
-//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
-//! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits. An *ordinary*
-//! float has a magnitude from 1/16 to 256.
+//! Each case starts from a wave with four random vector registers, and `rig.check` requires the instruction to turn it
+//! into exactly the expected state.
 //!
 //! `fp8` has 4 exponent bits and 3 fraction bits, and `bf8` has 5 and 2. In a mnemonic, `pk` converts two values and
 //! `sr` rounds stochastically. A format's `decode` turns bits into an `f64`, and `encode` rounds one back to nearest.
-//! `Place::element(register, bits, n)` is the `n`th value of `bits` bits from the bottom of `register`.
 
 use crate::harness::encode::{LongFields, vgpr};
 use crate::harness::{Cases, FloatResult, Place, Random, Rig};
@@ -45,6 +40,7 @@ fn check_widening(rig: &mut Rig, format: Format, count: usize) {
         let mut before = rig.state(4);
         before.exec = rig.target.all_lanes();
         for lane in 0..before.lanes {
+            // `Place::element(register, bits, n)` is the `n`th value of `bits` bits from the bottom of `register`.
             for byte in 0..4 {
                 before.vectors.set(Place::element(0, 8, byte), lane, (64 * byte + lane) as u64);
             }
@@ -64,7 +60,8 @@ fn check_widening(rig: &mut Rig, format: Format, count: usize) {
     }
 }
 
-/// The bits of an `f32` that is awkward, or else on or beside the midpoint between two 8-bit values.
+/// The bits of an `f32` that is *awkward* (an edge case, a value of modest size, or any bits), or else on or beside the
+/// midpoint between two 8-bit values.
 fn near_a_tie(random: &mut Random, format: Format) -> u64 {
     if random.one_in(3) {
         return random.awkward(F32);
@@ -104,7 +101,8 @@ fn check_stochastic_rounding(rig: &mut Rig, format: Format) {
     for byte in 0..4 {
         let mut before = rig.state(4);
         for lane in 0..before.lanes {
-            // From 1/64 to 64, which is within the normal range of both formats.
+            // An `ordinary` float has a magnitude from 1/16 to 256. A quarter of it is from 1/64 to 64, which is within
+            // the normal range of both formats.
             let value = SINGLE.decode(rig.random.ordinary(SINGLE)) * power_of_two(-2);
             before.vectors.set_word(0, lane, SINGLE.encode(value) as u32);
         }

@@ -1,5 +1,4 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers lane-wise float arithmetic.
+//! Tests the emulator's vector float arithmetic against its definitions in AMD's manuals.
 //!
 //! Definitions compute in `f64`. For a sum, product, quotient or square root of narrower floats, rounding that result
 //! again gives what rounding once would. The same holds for a fused multiply-add of `f16`, but not of `f32`.
@@ -10,9 +9,7 @@
 //! opcodes that no GPU has. `lanewise::add` runs each operation on the emulator, in every encoding that its opcode has,
 //! and compares the result with the definition's, rounded to the result type.
 //!
-//! The match must be exact, though any NaN passes for another. `.within_one_ulp()` allows an error of one unit in the
-//! last place. `.flushing_if(true)` says that subnormal sources and results count as zero. `.only_where(test)` leaves
-//! out the lanes whose sources fail the test.
+//! The match must be exact, though any NaN passes for another.
 
 use std::f64::consts::TAU;
 
@@ -64,6 +61,7 @@ fn multiply_adds() -> Vec<Operation> {
     let mut operations = vec![
         float("v_fma_dx9_zero_f32", F32, &[F32; 3], fused_or_addend),
         float("v_fmac_dx9_zero_f32", F32, &[F32; 3], fused_or_addend).in_form(Form::Accumulating),
+        // `flushing_if(true)` says that subnormal sources and results count as zero.
         float("v_mad_legacy_f32", F32, &[F32; 3], |a, b, c| flushed(SINGLE, product_or_zero(a, b)) + c)
             .flushing_if(true),
     ];
@@ -99,7 +97,7 @@ fn multiply_adds() -> Vec<Operation> {
 }
 
 /// The functions that the hardware only approximates: reciprocal, square root, reciprocal square root, base-2
-/// exponential and logarithm, sine and cosine.
+/// exponential and logarithm, sine and cosine. They may be off by one unit in the last place.
 fn approximations() -> Vec<Operation> {
     let mut operations = Vec::new();
     for ty in [F16, F32, F64] {
@@ -133,7 +131,8 @@ fn parts() -> Vec<Operation> {
         float("v_ldexp_f16", F16, &[F16, I16], |a, exponent, _| scale(a, exponent as i32)),
         float("v_ldexp_f32", F32, &[F32, I32], |a, exponent, _| scale(a, exponent as i32)),
         float("v_ldexp_f64", F64, &[F64, I32], |a, exponent, _| scale(a, exponent as i32)),
-        // Later segments can reach past the bits that the hardware has, or be subnormal.
+        // Later segments can reach past the bits that the hardware has, or be subnormal, so `only_where` leaves out the
+        // lanes that ask for them.
         float("v_trig_preop_f64", F64, &[F64, U32], |a, segment, _| two_over_pi_segment(a, (segment % 32.0) as i32))
             .only_where(|_, segment, _| segment % 32.0 <= 2.0),
     ]

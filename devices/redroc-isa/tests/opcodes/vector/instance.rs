@@ -1,19 +1,11 @@
-//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
-//! covers one instruction for a lane-wise operation: its operands and modifiers, its machine code, and its effect on a
-//! state.
+//! Models one vector instruction for the emulator's opcode tests: its operands and modifiers, its machine code, and its
+//! effect on a wave's state.
 //!
 //! A source passes through these steps, of which most instructions have only the first and the last:
 //!
 //! ```text
 //! register or constant -> another lane's value (DPP) -> a byte or half (op_sel, SDWA) -> abs, neg -> the operation
 //! ```
-//!
-//! An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
-//!
-//! An `Operation` defines one lane's result. Its `Form` says whether the third source is the destination
-//! (`Accumulating`), or which source is a literal. DPP is "data-parallel primitives", and SDWA is "sub-dword
-//! addressing". EXEC is the mask of active lanes, and VCC is the lane mask that the one-word encodings use for carries
-//! and comparisons.
 
 use super::dpp::{Dpp, Fetch};
 use super::operation::{Form, Operation};
@@ -24,17 +16,18 @@ use crate::numbers::{Type, bit, ones};
 /// Source `i` is in the pair of vector registers from `2 i`, and the destination follows them.
 pub const DESTINATION: usize = 6;
 pub const VECTOR_REGISTERS: usize = 8;
-// Scalar register pairs, for the long encoding's lane masks.
+// Scalar register pairs, for the lane masks of the two-word (*long*) encodings.
 const MASK_SOURCE: u32 = 8;
 const MASK_RESULT: u32 = 10;
 
-/// The operand code that announces a word of SDWA selectors.
+/// The operand code that announces a word of SDWA (sub-dword addressing) selectors.
 const SDWA: u32 = 249;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Location {
     Vector(usize),
     Scalar(u32),
+    /// The lane mask that the one-word encodings use for carries and comparisons.
     Vcc,
     /// An inline constant, or a [`LITERAL`] with the word that follows the instruction, and the bits it stands for.
     Constant {
@@ -107,6 +100,7 @@ pub enum Rest {
 #[derive(Clone, Copy)]
 pub enum Extension {
     None,
+    /// Data-parallel primitives, which take the first source from another lane.
     Dpp(Dpp),
     /// CDNA's sub-dword addressing, which selects a part of each operand.
     Sdwa,
@@ -115,6 +109,8 @@ pub enum Extension {
 pub struct Instance<'a> {
     target: Target,
     opcode: &'static str,
+    /// Defines one lane's result. Its `Form` says whether the third source is the destination (`Accumulating`), or
+    /// which source is a literal.
     operation: &'a Operation,
     /// VOP3 or VOP3P, in place of a one-word encoding.
     pub is_long: bool,
@@ -139,6 +135,7 @@ impl<'a> Instance<'a> {
         for (index, &ty) in operation.sources.iter().enumerate() {
             let location = match (operation.form, ty) {
                 (Form::Accumulating, _) if index == 2 => Location::Vector(DESTINATION),
+                // An `awkward` value is an edge case, one of modest size, or any bits.
                 (Form::Literal(literal), _) if index == literal => Location::literal(random.awkward(ty) as u32),
                 (_, Type::Mask) if is_long => Location::Scalar(MASK_SOURCE),
                 (_, Type::Mask) => Location::Vcc,
@@ -230,7 +227,7 @@ impl<'a> Instance<'a> {
         self.opcode.starts_with("v_cmpx_")
     }
 
-    /// On RDNA a comparison that writes EXEC writes nothing else.
+    /// On RDNA a comparison that writes EXEC, the mask of active lanes, writes nothing else.
     fn writes_mask_register(&self) -> bool {
         let only_exec = self.writes_exec() && !self.target.is_cdna();
         self.operation.carries || (self.operation.result == Type::Mask && !only_exec)

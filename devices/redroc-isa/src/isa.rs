@@ -80,6 +80,8 @@ pub(crate) struct Features {
     pub permute_lanes: usize,
     /// A buffer descriptor chooses how accesses are checked against its bounds. Otherwise the instruction does.
     pub descriptor_selects_bounds_check: bool,
+    /// The bits of a buffer descriptor's second word that interleave its records in memory.
+    pub descriptor_swizzle_bits: u32,
     /// Kernels reach their scratch memory through a buffer descriptor.
     pub scratch_through_descriptor: bool,
     /// A scratch instruction has a bit that says whether it has a vector address. Otherwise it has a vector
@@ -105,6 +107,7 @@ const GFX11: Features = Features {
     ds_compare_value_comes_first: false,
     permute_lanes: 32,
     descriptor_selects_bounds_check: true,
+    descriptor_swizzle_bits: 0b11 << 30,
     scratch_through_descriptor: false,
     scratch_has_address_bit: true,
     has_lds_load_opcodes: false,
@@ -125,6 +128,8 @@ const GFX90A: Features = Features {
     ds_compare_value_comes_first: true,
     permute_lanes: 64,
     descriptor_selects_bounds_check: false,
+    // Bit 30 only spreads accesses over the cache's banks, and changes no address.
+    descriptor_swizzle_bits: 1 << 31,
     scratch_through_descriptor: true,
     scratch_has_address_bit: false,
     has_lds_load_opcodes: false,

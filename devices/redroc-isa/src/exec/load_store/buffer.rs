@@ -12,6 +12,7 @@ use crate::decode::{Operand, Role};
 use crate::exec::{Context, Op, Stop};
 use crate::fault::Cause;
 use crate::host::PRIVATE_APERTURE;
+use crate::isa::Isa;
 use crate::memory::LaneAddresses;
 use crate::wave::{DataType, LANES, Wave, lanes_where, per_lane};
 
@@ -55,7 +56,7 @@ enum BoundsCheck {
 
 impl BufferDescriptor {
     /// Reads the descriptor in the four scalar registers from `operand` on. Any other operand gives an empty buffer.
-    pub fn read(wave: &Wave, operand: Operand) -> Self {
+    pub fn read(wave: &Wave, operand: Operand, isa: Isa) -> Self {
         let word = |index: usize| match operand {
             Operand::Scalar(first) => wave.scalars[usize::from(first) + index],
             _ => 0,
@@ -70,8 +71,7 @@ impl BufferDescriptor {
                 2 => BoundsCheck::NotEmpty,
                 _ => BoundsCheck::Offset,
             },
-            // Either of the top two bits: RDNA's field has both, and CDNA's the upper one.
-            is_swizzled: word(1) >> 30 != 0,
+            is_swizzled: word(1) & isa.features().descriptor_swizzle_bits != 0,
             adds_lane: word(3) & ADD_LANE_ENABLE != 0,
         }
     }
@@ -87,7 +87,7 @@ pub(super) fn lane_addresses(
     context: &mut Context,
 ) -> Result<LaneAddresses, Stop> {
     let features = op.isa.features();
-    let buffer = BufferDescriptor::read(wave, op.operand(Role::C));
+    let buffer = BufferDescriptor::read(wave, op.operand(Role::C), op.isa);
     let scalar_offset = wave.scalar(op.operand(Role::B), DataType::B32);
     let start = buffer.base + scalar_offset;
 

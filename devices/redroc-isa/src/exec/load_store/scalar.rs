@@ -18,7 +18,7 @@ fn address_and_bound(wave: &Wave, op: &Op) -> (u64, usize) {
         return (base.wrapping_add(offset) & !3, usize::MAX);
     }
 
-    let buffer = BufferDescriptor::read(wave, op.operand(Role::A));
+    let buffer = BufferDescriptor::read(wave, op.operand(Role::A), op.isa);
     // With a stride of zero, `records` counts bytes.
     let buffer_bytes = buffer.records * buffer.stride.max(1);
     let words_in_bounds = buffer_bytes.saturating_sub(offset) / 4;

@@ -86,7 +86,9 @@ fn check_structured(rig: &mut Rig, access: &Access) {
     let offsets = access.scattered(rig, 0, true);
 
     let mut before = Space::Global.state(rig);
-    set_descriptor(rig, &mut before, SLOT_BYTES, records);
+    // The bit above the stride's 14 is CDNA's *cache swizzle*, a hint that must change no address.
+    let cache_swizzle = if rig.target.is_cdna() { 1 << 14 } else { 0 };
+    set_descriptor(rig, &mut before, SLOT_BYTES | cache_swizzle, records);
     for (lane, offset) in offsets.iter().enumerate() {
         before.vectors.set_word(ADDRESS, lane, (offset / SLOT_BYTES) as u32);
         before.vectors.set_word(ADDRESS + 1, lane, (offset % SLOT_BYTES) as u32);

@@ -35,35 +35,44 @@ impl RocSparse {
         c: &mut SparseMatrix<F, T, I>,
     ) -> Result<()> {
         // `routine` keeps all of the steps out of any graph capture, and starts each error with the method's name.
-        self.stream().routine("sddmm", || {
-            let m = c.rows();
-            let n = c.cols();
-            let k = a.layout().cols;
-            check::shape("a", checked_dense_shape("a", a)?, (m, k))?;
-            check::shape("b", checked_dense_shape("b", b)?, (k, n))?;
-            if F::KIND == FormatKind::Coo {
-                check::at_most("entries in COO", c.nnz(), MAX_COO_ENTRIES)?;
-            }
+        self.stream().routine("sddmm", || self.check_and_run_sddmm(alpha, a, b, beta, c))
+    }
 
-            if c.nnz() == 0 {
-                return Ok(());
-            }
-            if k == 0 {
-                // `c` must still be scaled by `beta`, so a column and a row of zeros stand in for the empty factors.
-                let zeros = self.stream().alloc_zeros(m.max(n))?;
-                let zero_column = Matrix::new(&zeros, Layout::col_major(m, 1))?;
-                let zero_row = Matrix::new(&zeros, Layout::col_major(n, 1))?.t();
-                return self.sddmm(T::zeroed(), zero_column, zero_row, beta, c);
-            }
+    fn check_and_run_sddmm<F: Unblocked, T: Scalar, I: Index>(
+        &self,
+        alpha: T,
+        a: Matrix<T>,
+        b: Matrix<T>,
+        beta: T,
+        c: &mut SparseMatrix<F, T, I>,
+    ) -> Result<()> {
+        let m = c.rows();
+        let n = c.cols();
+        let k = a.layout().cols;
+        check::shape("a", checked_dense_shape("a", a)?, (m, k))?;
+        check::shape("b", checked_dense_shape("b", b)?, (k, n))?;
+        if F::KIND == FormatKind::Coo {
+            check::at_most("entries in COO", c.nnz(), MAX_COO_ENTRIES)?;
+        }
 
-            // The kernels multiply the old values by a `beta` of zero, which keeps a NaN.
-            if beta == T::zeroed() {
-                self.stream().memset_zeros(&mut c.values_mut())?;
-            }
-            // SAFETY: `a` and `b` passed `checked_dense_shape`, are not empty, and fit `c`. `c` is borrowed mutably,
-            // and in COO has at most `MAX_COO_ENTRIES` entries.
-            unsafe { self.run_sddmm(alpha, a, b, beta, &c.storage) }
-        })
+        if c.nnz() == 0 {
+            return Ok(());
+        }
+        if k == 0 {
+            // `c` must still be scaled by `beta`, so a column and a row of zeros stand in for the empty factors.
+            let zeros = self.stream().alloc_zeros(m.max(n))?;
+            let zero_column = Matrix::new(&zeros, Layout::col_major(m, 1))?;
+            let zero_row = Matrix::new(&zeros, Layout::col_major(n, 1))?.t();
+            return self.check_and_run_sddmm(T::zeroed(), zero_column, zero_row, beta, c);
+        }
+
+        // The kernels multiply the old values by a `beta` of zero, which keeps a NaN.
+        if beta == T::zeroed() {
+            self.stream().memset_zeros(&mut c.values_mut())?;
+        }
+        // SAFETY: `a` and `b` passed `checked_dense_shape`, are not empty, and fit `c`. `c` is borrowed mutably,
+        // and in COO has at most `MAX_COO_ENTRIES` entries.
+        unsafe { self.run_sddmm(alpha, a, b, beta, &c.storage) }
     }
 
     /// Runs rocSPARSE's stages, with the stream locked and after the earlier work on all three matrices.

@@ -1,7 +1,4 @@
-//! This is part of `cargo xtask test`, which runs the project's test suites. Each step of a run belongs to one *area*
-//! of the product, and `--only` and `--changed` choose steps by area. `Solver` to `Smi` are the wrappers of rocSOLVER,
-//! rocSPARSE, rocFFT, rocRAND, MIOpen and AMD's system management libraries. `Candle` is the backend for Hugging Face's
-//! tensor library of that name.
+//! The areas of the product. Each step of `cargo xtask test` belongs to one, and `--only` and `--changed` choose by them.
 
 use std::fmt;
 
@@ -21,11 +18,17 @@ pub enum Area {
     Runtime,
     /// rocBLAS and hipBLASLt.
     Blas,
+    /// rocSOLVER.
     Solver,
+    /// rocSPARSE.
     Sparse,
+    /// rocFFT.
     Fft,
+    /// rocRAND.
     Rand,
+    /// MIOpen.
     Dnn,
+    /// AMD's system management libraries.
     Smi,
     /// All maths libraries together, on a GPU whose memory is full.
     Pressure,
@@ -33,6 +36,7 @@ pub enum Area {
     Tensors,
     /// Kernels written in Rust, and the random programs that test both compilers.
     Kernels,
+    /// The backend for candle, Hugging Face's tensor library.
     Candle,
     /// The interpreter, the software GPU and its checker.
     Emulator,

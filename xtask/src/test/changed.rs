@@ -1,5 +1,4 @@
-//! This is part of `cargo xtask test`, which runs the project's test suites on emulated or real GPUs. This file finds
-//! the areas whose tests a change can affect, from the paths of the changed files.
+//! `cargo xtask test --changed`: finds the areas whose tests a change can affect, from the paths of the changed files.
 //!
 //! A path that [`REACH`] does not list affects every area. That is right for the runtime, the emulator and the
 //! manifests, which everything rests on, and it is safe for a folder that somebody adds and forgets to list.

@@ -1,5 +1,4 @@
-//! This is part of `cargo xtask test`, which runs the project's test suites on emulated or real GPUs. This file
-//! describes what a step runs on: no GPU, the emulator with some GPUs and a ROCm release, or a real AMD card.
+//! What a step of the test plan runs on: no GPU, the emulator with some GPUs and a ROCm release, or a real AMD card.
 
 use crate::RELEASES;
 

@@ -1,5 +1,4 @@
-//! This is part of `cargo xtask test`, which runs the project's test suites on emulated or real GPUs. This file turns
-//! the chosen steps into the runner's jobs: first a build of each workspace that they use, and then the steps.
+//! Turns the steps that `cargo xtask test` has chosen into jobs for its runner: first the builds, and then the steps.
 //!
 //! A *step* is one entry of the test plan: some tests or a program, on one device. A *job* is a command line with its
 //! log. Its `prerequisites` are the indices of the earlier jobs that must pass first. There are two cargo workspaces:

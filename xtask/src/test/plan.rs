@@ -1,5 +1,4 @@
-//! This is part of `cargo xtask test`, which runs the project's test suites on emulated or real GPUs. This file
-//! describes the test plan: every suite, with the GPUs and the ROCm releases that each tier runs it on.
+//! The plan of `cargo xtask test`: every suite, with the GPUs and the ROCm releases that each tier runs it on.
 //!
 //! Steps start in the order of this file. Long ones come early, so that the cores finish together.
 //!

@@ -1,5 +1,4 @@
-//! This is part of `cargo xtask test`, which runs the project's test suites on emulated or real GPUs. This file runs
-//! jobs side by side, and goes on after a failure.
+//! Runs the builds and tests of `cargo xtask test` side by side, and goes on after a failure.
 //!
 //! A few worker threads share one list of the jobs' states. Each worker takes the first waiting job whose
 //! prerequisites have ended, and runs its command with all output going to the job's log. A job whose prerequisite

@@ -1,5 +1,4 @@
-//! This is part of `cargo xtask test`, which runs the project's test suites on emulated or real GPUs. This file
-//! describes one step of the test plan, as data, and the command that it stands for.
+//! One step of `cargo xtask test`: some tests or a program on one device, and the command line that runs them.
 
 use super::area::Area;
 use super::device::Device;

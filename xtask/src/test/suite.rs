@@ -1,5 +1,4 @@
-//! This is part of `cargo xtask test`, which runs the project's test suites on emulated or real GPUs. This file
-//! describes the builder in which `plan.rs` writes the test plan.
+//! The builder with which `plan.rs` lists what `cargo xtask test` runs.
 //!
 //! A *suite* is one piece of work, and has a *step* for each device that it runs on. A *tier* is a size of test run:
 //! quick, CI and full each include the one before, and the hardware tier stands apart.

@@ -60,7 +60,7 @@ impl KernelDescriptor {
     pub fn new(address: u64, bytes: &[u8; 64]) -> Self {
         let words: [u32; 16] = from_fn(|index| u32::from_le_bytes(bytes.as_chunks().0[index]));
         // The code's distance from the descriptor. It may be negative, which the wrapping sum allows for.
-        let entry_offset = u64::from(words[4]) | u64::from(words[5]) << 32;
+        let entry_offset = u64::from(words[4]) | (u64::from(words[5]) << 32);
         Self {
             entry: address.wrapping_add(entry_offset),
             shared_bytes: words[0],
@@ -92,26 +92,26 @@ impl KernelDescriptor {
     }
 
     pub(crate) fn has(&self, property: Property) -> bool {
-        self.properties >> property as u32 & 1 != 0
+        (self.properties >> property as u32) & 1 != 0
     }
 
     pub(crate) fn wants(&self, register: SystemRegister) -> bool {
-        self.resources_2 >> register as u32 & 1 != 0
+        (self.resources_2 >> register as u32) & 1 != 0
     }
 
     /// How many scalar registers come before the first [`SystemRegister`].
     pub(crate) fn user_register_count(&self) -> usize {
-        (self.resources_2 >> 1 & 31) as usize
+        ((self.resources_2 >> 1) & 31) as usize
     }
 
     /// How many of a thread's coordinates the kernel reads: x; x and y; or all three.
     pub(crate) fn thread_dimensions(&self) -> u32 {
-        (self.resources_2 >> 11 & 3).min(2) + 1
+        ((self.resources_2 >> 11) & 3).min(2) + 1
     }
 
     /// How many words of the arguments are to be loaded into scalar registers.
     pub(crate) fn preloaded_words(&self) -> usize {
-        (self.properties >> 16 & 31) as usize
+        ((self.properties >> 16) & 31) as usize
     }
 
     /// The index, among the words of the arguments, of the first word that is preloaded.
@@ -121,11 +121,11 @@ impl KernelDescriptor {
 
     /// The floating-point mode that waves start in.
     pub(crate) fn initial_mode(&self) -> Mode {
-        let rounding_and_denormals = self.resources_1 >> 12 & 0xff;
+        let rounding_and_denormals = (self.resources_1 >> 12) & 0xff;
         // This bit makes the `clamp` modifier turn NaN into zero, and bit 23 selects IEEE 754's signalling NaNs.
-        let dx10_clamp = self.resources_1 >> 21 & 1;
-        let ieee = self.resources_1 >> 23 & 1;
-        Mode(rounding_and_denormals | dx10_clamp << Mode::DX10_CLAMP | ieee << Mode::IEEE)
+        let dx10_clamp = (self.resources_1 >> 21) & 1;
+        let ieee = (self.resources_1 >> 23) & 1;
+        Mode(rounding_and_denormals | (dx10_clamp << Mode::DX10_CLAMP) | (ieee << Mode::IEEE))
     }
 }
 

@@ -97,7 +97,7 @@ fn set_system_registers(wave: &mut Wave, dispatch: &Dispatch, workgroup: Workgro
         (SystemRegister::WorkgroupX, workgroup.position[0]),
         (SystemRegister::WorkgroupY, workgroup.position[1]),
         (SystemRegister::WorkgroupZ, workgroup.position[2]),
-        (SystemRegister::WorkgroupInfo, is_first_wave << 31 | wave_index << 20 | wave_count),
+        (SystemRegister::WorkgroupInfo, (is_first_wave << 31) | (wave_index << 20) | wave_count),
         // Each thread's scratch memory is an address space of its own here, so no wave needs an offset.
         (SystemRegister::ScratchOffset, 0),
     ];
@@ -117,7 +117,7 @@ fn set_thread_coordinates(wave: &mut Wave, workgroup: Workgroup, dimensions: u32
     let [width, height, _] = workgroup.size;
     let [mut x, mut y, mut z] = workgroup.thread_at(wave.index * wave.lane_count());
     for lane in 0..wave.lane_count() {
-        let packed = x | y << COORDINATE_BITS | z << (2 * COORDINATE_BITS);
+        let packed = x | (y << COORDINATE_BITS) | (z << (2 * COORDINATE_BITS));
         // The indices are the half of the wave (32 lanes), the register, and the lane in that half.
         wave.vectors[lane / LANES][0][lane % LANES] = packed & wanted_bits;
 

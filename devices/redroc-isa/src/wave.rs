@@ -93,7 +93,7 @@ impl Mode {
     #[inline]
     fn setting(self, field: u32, data_type: DataType) -> u32 {
         let shift = if data_type == DataType::F32 { 0 } else { 2 };
-        self.0 >> (field + shift) & 3
+        (self.0 >> (field + shift)) & 3
     }
 
     /// 0 to 3, for rounding to nearest, up, down, or towards zero.
@@ -123,18 +123,18 @@ impl Mode {
 
     /// Whether the `clamp` modifier turns NaN into zero.
     pub fn clamps_nan_to_zero(self) -> bool {
-        self.0 >> Self::DX10_CLAMP & 1 != 0
+        (self.0 >> Self::DX10_CLAMP) & 1 != 0
     }
 
     /// Whether conversions to 8-bit floats stop at the largest value.
     pub fn saturates(self) -> bool {
-        self.0 >> Self::FP16_OVERFLOW & 1 != 0
+        (self.0 >> Self::FP16_OVERFLOW) & 1 != 0
     }
 
     /// Whether signalling NaNs are treated as IEEE 754 asks.
     #[inline]
     pub fn ieee(self) -> bool {
-        self.0 >> Self::IEEE & 1 != 0
+        (self.0 >> Self::IEEE) & 1 != 0
     }
 }
 
@@ -206,7 +206,7 @@ impl Wave {
             Operand::Scalar(register) if is_64_bit => {
                 let low = self.scalars[usize::from(register)];
                 let high = self.scalars[usize::from(register.wrapping_add(1))];
-                u64::from(low) | u64::from(high) << 32
+                u64::from(low) | (u64::from(high) << 32)
             }
             Operand::Scalar(register) => self.scalars[usize::from(register)].into(),
             Operand::Integer(value) => value as u64,
@@ -273,7 +273,7 @@ impl Wave {
     pub fn double_word(&self, operand: Operand, half: usize, data_type: DataType) -> Lanes<u64> {
         let low = self.word(operand, 0, half, data_type);
         let high = self.word(operand, 1, half, data_type);
-        per_lane(|lane| u64::from(low[lane]) | u64::from(high[lane]) << 32)
+        per_lane(|lane| u64::from(low[lane]) | (u64::from(high[lane]) << 32))
     }
 
     /// Writes one word of a vector operand, in the lanes of one half that `mask` has. Does nothing for any other
@@ -314,7 +314,7 @@ impl Wave {
 fn blend(register: &mut Lanes, mask: u32, values: &Lanes) {
     for lane in 0..LANES {
         // Zero where the mask has the lane, and all ones where it does not.
-        let keep = (mask >> lane & 1).wrapping_sub(1);
+        let keep = ((mask >> lane) & 1).wrapping_sub(1);
         register[lane] = register[lane] & keep | values[lane] & !keep;
     }
 }

@@ -121,7 +121,7 @@ impl Launch {
         let code: Vec<u8> = words.flat_map(|word| word.to_le_bytes()).collect();
 
         // Bit 10 asks for 32-lane waves. 40 threads then leave a partial wave at either size.
-        let properties = WANTS_PACKET_AND_ARGUMENTS | u16::from(self.is_wave32) << 10;
+        let properties = WANTS_PACKET_AND_ARGUMENTS | (u16::from(self.is_wave32) << 10);
         // AMD's kernel descriptor has `COMPUTE_PGM_RSRC1` at byte 48, and the code's properties at byte 56.
         let mut descriptor = [0u8; 64];
         descriptor[48..52].copy_from_slice(&self.resources.to_le_bytes());
@@ -158,7 +158,7 @@ fn any_instruction(isa: Isa) -> impl Strategy<Value = Vec<u32>> {
     };
     // The shift favours low opcodes, where most of the valid ones are.
     let of_any_encoding = (any_fields(), select(top_bits), 0..3u32)
-        .prop_map(|([first, second, third], top, shift)| [top << 26 | first >> shift & 0x03ff_ffff, second, third]);
+        .prop_map(|([first, second, third], top, shift)| [(top << 26) | (first >> shift) & 0x03ff_ffff, second, third]);
     // A one-word vector instruction whose first source announces a further word. Code 249 is SDWA, which selects parts
     // of the operands' words, and 250 is DPP, which reads an operand from another lane.
     let with_extra_word = (any_fields(), 249..=250u32)

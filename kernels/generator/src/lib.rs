@@ -120,7 +120,7 @@ struct Generator {
 impl Generator {
     fn new(language: Language, seed: u64) -> Self {
         // The lowest bit gives the two languages unrelated programs for one seed.
-        let mut rng = SmallRng::seed_from_u64(seed << 1 | language as u64);
+        let mut rng = SmallRng::seed_from_u64((seed << 1) | language as u64);
 
         let mut palette = vec![Type::Bool, Type::Signed(8), Type::U32];
         // Two more integer types, and for some programs a float or a 128-bit integer too.

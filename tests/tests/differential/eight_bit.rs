@@ -58,7 +58,7 @@ fn conversions_round_to_the_nearest_even_code() {
                 // Bit 7 is the sign. Zero has no negative, and the code 128 (too large) is 0x80, the NaN, for both
                 // signs.
                 let negated = if code == 0 { 0 } else { code | 0x80 };
-                assert_eq!(word >> (8 * byte) & 0xffff, code | negated << 8, "{x}");
+                assert_eq!((word >> (8 * byte)) & 0xffff, code | (negated << 8), "{x}");
 
                 let expected = value(code, fraction_bits, bias);
                 assert!(

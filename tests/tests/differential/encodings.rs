@@ -71,7 +71,7 @@ const CDNA: [Format; 7] = [
 /// For each opcode of a format, the bits of a first word that are fixed, and those that are free.
 fn opcodes(&(start, leading, low, width): &Format) -> impl Iterator<Item = (u32, u32)> + use<> {
     // The free bits are all those below the format's leading bits, except the opcode's field.
-    (0..1 << width).map(move |code| (start | code << low, u32::MAX >> leading & !(((1 << width) - 1) << low)))
+    (0..1 << width).map(move |code| (start | (code << low), (u32::MAX >> leading) & !(((1 << width) - 1) << low)))
 }
 
 /// The fixed and free bits of the first word, for every opcode of every format of `isa`.

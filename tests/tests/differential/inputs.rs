@@ -51,7 +51,7 @@ fn float(rng: &mut SmallRng, exponent_bits: u32, fraction_bits: u32) -> u64 {
     } >> (64 - fraction_bits);
     // A NaN is quiet if its highest fraction bit is set. The result is a random sign, the exponent and the fraction.
     let quiet = u64::from(exponent == max_exponent && fraction != 0) << (fraction_bits - 1);
-    (rng.random_range(0..2) << exponent_bits | exponent) << fraction_bits | fraction | quiet
+    (((rng.random_range(0..2) << exponent_bits) | exponent) << fraction_bits) | fraction | quiet
 }
 
 /// Four values, of which the second is sometimes the first.

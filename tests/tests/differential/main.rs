@@ -45,7 +45,7 @@ impl Record {
 
     /// The value's width in bits if it is a float, or else 0.
     fn float_width(self) -> u64 {
-        self.check >> 16 & 0xff
+        (self.check >> 16) & 0xff
     }
 
     /// How many units in the last place the two sides may differ by.

@@ -46,58 +46,58 @@ const fn format(name: &'static str, opcodes: u32, probes: fn(u32) -> Vec<Probe>)
 
 /// The formats whose fields lie in the same places in every generation.
 pub(super) const COMMON: &[Format] = &[
-    format("Sop2", 0x60, |op| vec![[0x8000_0000 | op << 23 | DST << 16 | SRC[1] << 8 | SRC[0], 0]]),
-    format("Sopk", 0x1d, |op| [DST, 0].map(|dst| [0xb000_0000 | op << 23 | dst << 16 | IMMEDIATE, LITERAL]).into()),
+    format("Sop2", 0x60, |op| vec![[0x8000_0000 | (op << 23) | (DST << 16) | (SRC[1] << 8) | SRC[0], 0]]),
+    format("Sopk", 0x1d, |op| [DST, 0].map(|dst| [0xb000_0000 | (op << 23) | (dst << 16) | IMMEDIATE, LITERAL]).into()),
     format("Sop1", 0x100, |op| {
-        subsets([DST, SRC[0]]).map(|[dst, src0]| [0xbe80_0000 | dst << 16 | op << 8 | src0, 0]).collect()
+        subsets([DST, SRC[0]]).map(|[dst, src0]| [0xbe80_0000 | (dst << 16) | (op << 8) | src0, 0]).collect()
     }),
-    format("Sopc", 0x80, |op| [SRC[1], 1].map(|src1| [0xbf00_0000 | op << 16 | src1 << 8 | SRC[0], 0]).into()),
-    format("Sopp", 0x80, |op| [IMMEDIATE, 0].map(|immediate| [0xbf80_0000 | op << 16 | immediate, 0]).into()),
+    format("Sopc", 0x80, |op| [SRC[1], 1].map(|src1| [0xbf00_0000 | (op << 16) | (src1 << 8) | SRC[0], 0]).into()),
+    format("Sopp", 0x80, |op| [IMMEDIATE, 0].map(|immediate| [0xbf80_0000 | (op << 16) | immediate, 0]).into()),
     format("Vop1", 0x80, |op| {
-        subsets([DST, VGPR | SRC[0]]).map(|[dst, src0]| [0x7e00_0000 | dst << 17 | op << 9 | src0, 0]).collect()
+        subsets([DST, VGPR | SRC[0]]).map(|[dst, src0]| [0x7e00_0000 | (dst << 17) | (op << 9) | src0, 0]).collect()
     }),
-    format("Vop2", 0x3e, |op| vec![[op << 25 | DST << 17 | SRC[1] << 9 | VGPR | SRC[0], LITERAL]]),
-    format("Vopc", 0x100, |op| vec![[0x7c00_0000 | op << 17 | SRC[1] << 9 | VGPR | SRC[0], 0]]),
+    format("Vop2", 0x3e, |op| vec![[(op << 25) | (DST << 17) | (SRC[1] << 9) | VGPR | SRC[0], LITERAL]]),
+    format("Vopc", 0x100, |op| vec![[0x7c00_0000 | (op << 17) | (SRC[1] << 9) | VGPR | SRC[0], 0]]),
 ];
 
 /// The other formats of CDNA 2 and 3.
 pub(super) const GFX9: &[Format] = &[
     format("Smem", 0x100, |op| {
-        let start = 0xc000_0000 | op << 18;
+        let start = 0xc000_0000 | (op << 18);
         let dst = DST << 6;
         let base = SRC[0] >> 1;
         vec![[start | dst | base, SRC[1]], [start | base, SRC[1]], [start | dst, 0], [start, 0]]
     }),
-    format("Vop3", 0x380, |op| vop3(0xd000_0000 | op << 16)),
-    format("Vop3p", 0x80, |op| vop3p(0xd380_0000 | op << 16)),
-    format("Ds", 0x100, |op| shared_memory(0xd800_0000 | op << 17)),
-    format("Flat", 0x80, |op| flat(0xdc01_0000 | op << 18, 0)),
-    format("Scratch", 0x80, |op| flat(0xdc01_4000 | op << 18, SRC[2])),
-    format("Global", 0x80, |op| flat(0xdc01_8000 | op << 18, SRC[2])),
+    format("Vop3", 0x380, |op| vop3(0xd000_0000 | (op << 16))),
+    format("Vop3p", 0x80, |op| vop3p(0xd380_0000 | (op << 16))),
+    format("Ds", 0x100, |op| shared_memory(0xd800_0000 | (op << 17))),
+    format("Flat", 0x80, |op| flat(0xdc01_0000 | (op << 18), 0)),
+    format("Scratch", 0x80, |op| flat(0xdc01_4000 | (op << 18), SRC[2])),
+    format("Global", 0x80, |op| flat(0xdc01_8000 | (op << 18), SRC[2])),
     format("Buffer", 0x80, |op| {
         const OFFEN: u32 = 1 << 12;
-        buffer(0xe000_0000 | op << 18, [OFFEN, 0])
+        buffer(0xe000_0000 | (op << 18), [OFFEN, 0])
     }),
 ];
 
 /// The other formats of RDNA 3.
 pub(super) const GFX11: &[Format] = &[
-    format("Smem", 0x22, |op| vec![[0xf400_0000 | op << 18 | DST << 6 | SRC[0] >> 1, SRC[1] << 25]]),
-    format("Vop3", 0x400, |op| vop3(0xd400_0000 | op << 16)),
-    format("Vop3p", 0x80, |op| vop3p(0xcc00_0000 | op << 16)),
+    format("Smem", 0x22, |op| vec![[0xf400_0000 | (op << 18) | (DST << 6) | (SRC[0] >> 1), SRC[1] << 25]]),
+    format("Vop3", 0x400, |op| vop3(0xd400_0000 | (op << 16))),
+    format("Vop3p", 0x80, |op| vop3p(0xcc00_0000 | (op << 16))),
     // The pair's first instruction is a move to `v1`, and the second is probed.
     format("Vopd", 0x20, |op| {
-        let first = 0xca00_0000 | op << 17;
-        [SRC[1], 0].map(|src1| [first, 1 << 24 | (DST / 2) << 17 | src1 << 9 | VGPR | SRC[0]]).into()
+        let first = 0xca00_0000 | (op << 17);
+        [SRC[1], 0].map(|src1| [first, (1 << 24) | ((DST / 2) << 17) | (src1 << 9) | VGPR | SRC[0]]).into()
     }),
-    format("Ds", 0x100, |op| shared_memory(0xd800_0000 | op << 18)),
-    format("Flat", 0x80, |op| flat(0xdc00_4000 | op << 18, NULL)),
+    format("Ds", 0x100, |op| shared_memory(0xd800_0000 | (op << 18))),
+    format("Flat", 0x80, |op| flat(0xdc00_4000 | (op << 18), NULL)),
     // The bit above the scalar base asks for a vector address too.
-    format("Scratch", 0x80, |op| flat(0xdc01_4000 | op << 18, 0x80 | SRC[2])),
-    format("Global", 0x80, |op| flat(0xdc02_4000 | op << 18, SRC[2])),
+    format("Scratch", 0x80, |op| flat(0xdc01_4000 | (op << 18), 0x80 | SRC[2])),
+    format("Global", 0x80, |op| flat(0xdc02_4000 | (op << 18), SRC[2])),
     format("Buffer", 0x100, |op| {
         const OFFEN: u32 = 1 << 22;
-        buffer(0xe000_0000 | op << 18, [0, OFFEN])
+        buffer(0xe000_0000 | (op << 18), [0, OFFEN])
     }),
 ];
 
@@ -106,7 +106,7 @@ pub(super) const GFX11: &[Format] = &[
 fn vop3(start: u32) -> Vec<Probe> {
     // The carry field shares its bits with modifiers, which `slots` passes over. RDNA's `v_cmpx` must name `exec`.
     let mut probes = Vec::new();
-    for destinations in [CARRY << 8 | DST, DST, EXEC, 0] {
+    for destinations in [(CARRY << 8) | DST, DST, EXEC, 0] {
         probes.extend(source_words().into_iter().map(|sources| [start | destinations, sources]));
     }
     probes
@@ -139,21 +139,21 @@ fn source_words() -> Vec<u32> {
 
 fn shared_memory(start: u32) -> Vec<Probe> {
     subsets([SRC[0], SRC[1], SRC[2], DST])
-        .map(|[address, data, second_data, dst]| [start, dst << 24 | second_data << 16 | data << 8 | address])
+        .map(|[address, data, second_data, dst]| [start, (dst << 24) | (second_data << 16) | (data << 8) | address])
         .collect()
 }
 
 /// For flat, scratch and global instructions. Here `start` also has `glc` set, the bit that makes an atomic return the
 /// old value, so that atomics show their result.
 fn flat(start: u32, scalar_base: u32) -> Vec<Probe> {
-    vec![[start, DST << 24 | scalar_base << 16 | SRC[1] << 8 | SRC[0]]]
+    vec![[start, (DST << 24) | (scalar_base << 16) | (SRC[1] << 8) | SRC[0]]]
 }
 
 /// Tries all operands, without `glc` and with it, and then none. `offen` is the bit that asks for a vector address.
 fn buffer(start: u32, offen: Probe) -> Vec<Probe> {
     const GLC: u32 = 1 << 14;
     let first = start | offen[0];
-    let second = SRC[1] << 24 | (SRC[2] / 4) << 16 | DST << 8 | SRC[0] | offen[1];
+    let second = (SRC[1] << 24) | ((SRC[2] / 4) << 16) | (DST << 8) | SRC[0] | offen[1];
     vec![[first, second], [first | GLC, second], [start, 0]]
 }
 
@@ -162,5 +162,5 @@ fn subsets<const N: usize>(fields: [u32; N]) -> impl Iterator<Item = [u32; N]> {
     // A mask has a bit for each field, which is set if the field keeps its value.
     let mut masks: Vec<u32> = (0..1 << N).collect();
     masks.sort_by_key(|mask| mask.count_zeros());
-    masks.into_iter().map(move |mask| std::array::from_fn(|index| fields[index] * (mask >> index & 1)))
+    masks.into_iter().map(move |mask| std::array::from_fn(|index| fields[index] * ((mask >> index) & 1)))
 }

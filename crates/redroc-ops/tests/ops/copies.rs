@@ -100,7 +100,7 @@ fn eight_bit_floats_convert_exactly_and_round_to_even() {
     // E4M3 has a sign, 4 bits of exponent with a bias of 7, and 3 bits of fraction. It has no infinity: the
     // magnitude 126 is the largest finite one, and 127 is NaN.
     let value = |code: u8| {
-        let exponent = i32::from(code >> 3 & 15);
+        let exponent = i32::from((code >> 3) & 15);
         let fraction = f32::from(code & 7);
         // A subnormal counts steps of 2⁻⁹. Otherwise this is (1 + fraction / 8) · 2^(exponent − 7).
         let magnitude = if exponent == 0 { fraction / 512.0 } else { (8.0 + fraction) * 2f32.powi(exponent - 10) };

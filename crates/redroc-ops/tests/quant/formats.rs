@@ -46,7 +46,7 @@ pub fn weight(format: BlockFormat, block: &[u8], i: usize) -> f32 {
     let block_scale =
         |which: usize| f16::from_le_bytes(*block[scale_offsets(format)[which]..].first_chunk().unwrap()).to_f32();
     // `count` bits of a byte, from bit `first` up.
-    let bits = |byte: usize, first: usize, count: usize| f32::from(block[byte] >> first & ((1 << count) - 1));
+    let bits = |byte: usize, first: usize, count: usize| f32::from((block[byte] >> first) & ((1 << count) - 1));
     let signed = |byte: usize| f32::from(block[byte] as i8);
 
     // Weight `i`'s field in the plane at byte `start`, whose fields have `count` bits. In every `span` bytes, the

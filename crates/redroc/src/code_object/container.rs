@@ -43,7 +43,7 @@ pub type Entry<'a> = (&'a [u8], &'a [u8]);
 /// Takes a little-endian number of `width` bytes from the front.
 fn take_number(bytes: &mut &[u8], width: usize) -> Option<u64> {
     let digits = bytes.split_off(..width)?;
-    Some(digits.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+    Some(digits.iter().rev().fold(0, |value, &byte| (value << 8) | u64::from(byte)))
 }
 
 /// Takes an offset or a length of a plain bundle's index from the front.

@@ -63,7 +63,7 @@ impl Arbitrary<'_> {
             0 => right.wrapping_sub(1),
             1 => right.wrapping_add(1),
             // `1 << 32 | right` would look right if it were cut to 32 bits.
-            2 => self.rig.pick(&[0, i32::MAX as usize, 1 << 31, 1 << 32 | right, 1 << 63, usize::MAX]),
+            2 => self.rig.pick(&[0, i32::MAX as usize, 1 << 31, (1 << 32) | right, 1 << 63, usize::MAX]),
             _ => right,
         }
     }

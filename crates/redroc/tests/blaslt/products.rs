@@ -15,7 +15,7 @@ use crate::handle;
 /// The eight combinations of storage orders for `a`, `b` and `d`.
 fn all_orders() -> impl Iterator<Item = [Order; 3]> {
     // Each of the three bits of a number chooses one operand's order.
-    (0..8).map(|bits| [0, 1, 2].map(|bit| STORAGE_ORDERS[bits >> bit & 1]))
+    (0..8).map(|bits| [0, 1, 2].map(|bit| STORAGE_ORDERS[(bits >> bit) & 1]))
 }
 
 fn padded(layout: Layout, padding: usize) -> Layout {

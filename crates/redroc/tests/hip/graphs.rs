@@ -17,7 +17,7 @@ fn a_graph_runs_only_when_replayed_and_orders_its_buffers() {
     let graph = capturing.capture(|| {
         affine(&capturing, &mut x, 10, 2)?;
         // As `u32`, this fills `y` with 8 and 9 in turn. The copy then overwrites all but the last pair.
-        capturing.fill(&mut y.reinterpret_mut::<u64>()?, 9 << 32 | 8)?;
+        capturing.fill(&mut y.reinterpret_mut::<u64>()?, (9 << 32) | 8)?;
         capturing.memcpy_dtod(&x.slice(..8)?, &mut y.slice_mut(..8)?)
     });
     let graph = graph.unwrap();

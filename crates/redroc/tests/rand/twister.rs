@@ -23,17 +23,17 @@ fn first_round(seed: u32) -> Vec<u32> {
     // The seed is spread over the state, the state is twisted once, and each new word is tempered.
     let mut x = vec![seed];
     for i in 1..WORDS {
-        x.push((x[i - 1] ^ x[i - 1] >> 30).wrapping_mul(1_812_433_253).wrapping_add(i as u32));
+        x.push((x[i - 1] ^ (x[i - 1] >> 30)).wrapping_mul(1_812_433_253).wrapping_add(i as u32));
     }
     for i in 0..WORDS {
         let joined = x[i] & 0x8000_0000 | x[i + 1] & 0x7fff_ffff;
-        x.push(x[i + 397] ^ joined >> 1 ^ ((joined & 1) * 0x9908_b0df));
+        x.push(x[i + 397] ^ (joined >> 1) ^ ((joined & 1) * 0x9908_b0df));
     }
     let temper = |&(mut y): &u32| {
         y ^= y >> 11;
-        y ^= y << 7 & 0x9d2c_5680;
-        y ^= y << 15 & 0xefc6_0000;
-        y ^ y >> 18
+        y ^= (y << 7) & 0x9d2c_5680;
+        y ^= (y << 15) & 0xefc6_0000;
+        y ^ (y >> 18)
     };
     x[WORDS..].iter().map(temper).collect()
 }

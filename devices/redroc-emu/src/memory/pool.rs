@@ -36,7 +36,7 @@ pub struct Pool(u64);
 
 impl Pool {
     fn new(agent: Agent, flags: u32) -> Self {
-        Self(agent.0 << 8 | u64::from(flags))
+        Self((agent.0 << 8) | u64::from(flags))
     }
 
     pub(super) fn agent(self) -> Agent {

@@ -199,8 +199,8 @@ impl Checker {
         let logged = &self.log[index];
         if self.pass == Pass::Twin && (logged.mask != mask || logged.addresses != *addresses) {
             let differs = |&lane: &usize| {
-                let only_one_accesses = (logged.mask ^ mask) >> lane & 1 != 0;
-                let has_moved = mask >> lane & 1 != 0 && logged.addresses[lane] != addresses[lane];
+                let only_one_accesses = ((logged.mask ^ mask) >> lane) & 1 != 0;
+                let has_moved = (mask >> lane) & 1 != 0 && logged.addresses[lane] != addresses[lane];
                 only_one_accesses || has_moved
             };
             if let Some(lane) = (0..LANES).find(differs) {

@@ -77,7 +77,7 @@ impl Role {
     /// Whether a modifier that has a bit per role has this role's bit set.
     #[inline]
     pub fn is_set_in(self, modifier: u8) -> bool {
-        modifier >> self as u8 & 1 != 0
+        (modifier >> self as u8) & 1 != 0
     }
 }
 

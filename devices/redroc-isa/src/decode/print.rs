@@ -258,7 +258,7 @@ impl Instruction {
     fn write_dpp(&self, f: &mut Formatter<'_>, dpp: Dpp) -> Result {
         match dpp {
             Dpp::Eight { selectors, fetch_inactive } => {
-                let sources: [u32; 8] = std::array::from_fn(|lane| selectors >> (3 * lane) & 7);
+                let sources: [u32; 8] = std::array::from_fn(|lane| (selectors >> (3 * lane)) & 7);
                 write!(f, " dpp8:{sources:?}")?;
                 write_flag(f, "fi:1", fetch_inactive)
             }
@@ -274,7 +274,7 @@ impl Instruction {
     fn write_row_pattern(&self, f: &mut Formatter<'_>, pattern: RowPattern) -> Result {
         match pattern {
             RowPattern::QuadPermute(selectors) => {
-                let sources: [u8; 4] = std::array::from_fn(|lane| selectors >> (2 * lane) & 3);
+                let sources: [u8; 4] = std::array::from_fn(|lane| (selectors >> (2 * lane)) & 3);
                 write!(f, " quad_perm:{sources:?}")
             }
             RowPattern::ShiftLeft(lanes) => write!(f, " row_shl:{lanes}"),

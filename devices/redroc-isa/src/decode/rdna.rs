@@ -113,7 +113,7 @@ fn dual_issue(reader: &mut Reader) -> Result<[Instruction; 2], DecodeError> {
     let second = reader.next_word()?;
     let x_dst = bits(second, 24, 8);
     // The two destinations always differ in their lowest bit, so Y's is not encoded.
-    let y_dst = bits(second, 17, 7) << 1 | (!x_dst & 1);
+    let y_dst = (bits(second, 17, 7) << 1) | (!x_dst & 1);
 
     let mut assemble = |code: u32, dst: u32, sources_word: u32| {
         let opcode = reader.opcode(Format::Vopd, code)?;

@@ -36,7 +36,7 @@ const FILE_REGISTERS: u32 = 256;
 
 /// The `count` bits of a word from bit `low` up.
 pub(super) fn bits(word: u32, low: u32, count: u32) -> u32 {
-    word >> low & ((1 << count) - 1)
+    (word >> low) & ((1 << count) - 1)
 }
 
 pub(super) fn bit(word: u32, index: u32) -> bool {
@@ -50,7 +50,7 @@ pub(super) fn signed_bits(word: u32, count: u32) -> i32 {
 
 /// Makes a modifier from the two places where a word keeps its bits for the first and the second source.
 pub(super) fn source_bits(word: u32, first: u32, second: u32) -> u8 {
-    u8::from(bit(word, first)) | u8::from(bit(word, second)) << 1
+    u8::from(bit(word, first)) | (u8::from(bit(word, second)) << 1)
 }
 
 /// An encoding's fields, before the opcode says which of them count. The operands are source codes.
@@ -184,7 +184,7 @@ impl<'a> Reader<'a> {
         let second = self.next_word()?;
         let mut fields = long_vector_fields(self.first_word, second);
         // The third source's bit of `op_sel_hi` lies where VOP3 has the destination's bit of `op_sel`.
-        fields.modifiers.op_sel_hi = (bits(second, 27, 2) | bits(self.first_word, 14, 1) << 2) as u8;
+        fields.modifiers.op_sel_hi = (bits(second, 27, 2) | (bits(self.first_word, 14, 1) << 2)) as u8;
         fields.modifiers.op_sel &= 0b111;
         Ok((opcode, fields))
     }

@@ -47,5 +47,5 @@ pub(super) fn mul_high_signed(a: i32, b: i32) -> i32 {
 /// The two 10-bit indices that `m0` holds for some relative moves: the source's, and the destination's.
 #[inline(always)]
 pub(super) fn split_m0(m0: u32) -> [u32; 2] {
-    [m0 & 0x3ff, m0 >> 16 & 0x3ff]
+    [m0 & 0x3ff, (m0 >> 16) & 0x3ff]
 }

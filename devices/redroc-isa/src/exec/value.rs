@@ -60,7 +60,7 @@ values! {
 
 /// Two 16-bit values in one word, the first in its low half.
 pub(super) fn pack<T: Value>(low: T, high: T) -> u32 {
-    (low.raw() | high.raw() << 16) as u32
+    (low.raw() | (high.raw() << 16)) as u32
 }
 
 /// The low (`index` 0) or the high (1) 16-bit value of a word.
@@ -199,7 +199,7 @@ fn narrow_to_f16(value: f64) -> f16 {
     const DROPPED_BITS: u32 = f64::FRACTION_BITS - f32::FRACTION_BITS;
     const DROPPED: u64 = (1 << DROPPED_BITS) - 1;
     let bits = value.to_bits();
-    let odd = bits & !DROPPED | u64::from(bits & DROPPED != 0) << DROPPED_BITS;
+    let odd = bits & !DROPPED | (u64::from(bits & DROPPED != 0) << DROPPED_BITS);
     f16::from_f32(f64::from_bits(odd) as f32)
 }
 

@@ -63,7 +63,7 @@ impl LaneAddresses {
 
     #[inline(always)]
     pub fn is_clipped(&self, lane: usize) -> bool {
-        self.clipped >> lane & 1 != 0
+        (self.clipped >> lane) & 1 != 0
     }
 
     /// For the statistics, how many bytes the access moves outside shared and scratch memory, going by its first lane.

@@ -11,12 +11,12 @@ pub const fn ones(count: u32) -> u64 {
 
 /// Bit `index` of `bits`.
 pub fn bit(bits: u64, index: usize) -> bool {
-    bits >> index & 1 == 1
+    (bits >> index) & 1 == 1
 }
 
 /// The `count` bits of `value` that start at bit `low`.
 pub fn field(value: i128, low: i128, count: i128) -> i128 {
-    value >> low & ((1 << count) - 1)
+    (value >> low) & ((1 << count) - 1)
 }
 
 /// The same bits as [`field`], as a two's complement number.
@@ -89,18 +89,18 @@ impl Format {
             return f64::from_bits(bits);
         }
         let negative = bits & self.sign_bit() != 0;
-        let exponent = bits >> self.fraction_bits & ones(self.exponent_bits);
+        let exponent = (bits >> self.fraction_bits) & ones(self.exponent_bits);
         let fraction = bits & ones(self.fraction_bits);
 
         let magnitude = if self.is_ieee && exponent == ones(self.exponent_bits) {
             // Infinity or NaN. The fraction moves to the top of a double's, which keeps the quiet bit.
-            f64::from_bits(DOUBLE.infinity() | fraction << (DOUBLE.fraction_bits - self.fraction_bits))
+            f64::from_bits(DOUBLE.infinity() | (fraction << (DOUBLE.fraction_bits - self.fraction_bits)))
         } else if !self.is_ieee && negative && exponent == 0 && fraction == 0 {
             f64::NAN
         } else if exponent == 0 {
             fraction as f64 * power_of_two(1 - self.bias() - self.fraction_bits as i32)
         } else {
-            let significand = fraction | 1 << self.fraction_bits;
+            let significand = fraction | (1 << self.fraction_bits);
             significand as f64 * power_of_two(exponent as i32 - self.bias() - self.fraction_bits as i32)
         };
         if negative { -magnitude } else { magnitude }
@@ -146,7 +146,7 @@ impl Format {
 
     /// The exponent field of a value in this format.
     pub fn biased_exponent(self, value: f64) -> i32 {
-        (self.encode(value) >> self.fraction_bits & ones(self.exponent_bits)) as i32
+        ((self.encode(value) >> self.fraction_bits) & ones(self.exponent_bits)) as i32
     }
 
     /// Replaces a value that is subnormal in this format by a zero of the same sign.

@@ -62,10 +62,10 @@ impl BufferDescriptor {
             _ => 0,
         };
         Self {
-            base: u64::from(word(0)) | u64::from(word(1) & 0xffff) << 32,
-            stride: (word(1) >> 16 & 0x3fff).into(),
+            base: u64::from(word(0)) | (u64::from(word(1) & 0xffff) << 32),
+            stride: ((word(1) >> 16) & 0x3fff).into(),
             records: word(2).into(),
-            bounds_check: match word(3) >> 28 & 3 {
+            bounds_check: match (word(3) >> 28) & 3 {
                 0 => BoundsCheck::IndexAndOffset,
                 1 => BoundsCheck::Index,
                 2 => BoundsCheck::NotEmpty,

@@ -46,7 +46,7 @@ fn gather(wave: &mut Wave, op: &Op, data: Role, source: impl Fn(usize) -> usize)
     let exec = wave.exec();
     wave.set_lanes(op.operand(Role::Dst), 0, exec, |lane| {
         let source = source(lane) % 64;
-        if exec >> source & 1 != 0 { values[source] } else { 0 }
+        if (exec >> source) & 1 != 0 { values[source] } else { 0 }
     });
     Ok(())
 }
@@ -72,21 +72,21 @@ fn swizzle(pattern: usize, lane: usize) -> usize {
         0xe000.. => {
             // Reversing a byte leaves the lane's five bits at its top.
             let reversed = usize::from((lane as u8).reverse_bits() >> 3);
-            reversed >> mask.count_ones() | lane & mask
+            (reversed >> mask.count_ones()) | lane & mask
         }
         // A rotation of the lane's bits outside the mask.
         0xc000.. => {
-            let distance = pattern >> 5 & 31;
-            let is_right = pattern >> 10 & 1 != 0;
+            let distance = (pattern >> 5) & 31;
+            let is_right = (pattern >> 10) & 1 != 0;
             let rotated = if is_right { lane + 32 - distance } else { lane + distance };
             lane & mask | rotated & !mask & 31
         }
         // Within each group of four lanes, two bits for each lane name its source.
-        0x8000.. => lane & !3 | pattern >> (2 * (lane & 3)) & 3,
+        0x8000.. => lane & !3 | (pattern >> (2 * (lane & 3))) & 3,
         // The lane's number goes through an AND, an OR and an XOR.
         _ => {
-            let or_mask = pattern >> 5 & 31;
-            let xor_mask = pattern >> 10 & 31;
+            let or_mask = (pattern >> 5) & 31;
+            let xor_mask = (pattern >> 10) & 31;
             (lane & mask | or_mask) ^ xor_mask
         }
     }

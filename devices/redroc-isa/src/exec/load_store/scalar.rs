@@ -62,8 +62,8 @@ pub(super) fn atomic<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut
     let Some(function) = op.transfer.atomic else { return Ok(()) };
     // A second value, as in a compare-and-swap, follows the first in the registers.
     let words = data_words(wave, op).map(u64::from);
-    let data = if BYTES == 4 { words[0] } else { words[0] | words[1] << 32 };
-    let second_data = if BYTES == 4 { words[1] } else { words[2] | words[3] << 32 };
+    let data = if BYTES == 4 { words[0] } else { words[0] | (words[1] << 32) };
+    let second_data = if BYTES == 4 { words[1] } else { words[2] | (words[3] << 32) };
 
     let lanes = as_one_lane(wave, op, BYTES);
     let old_values = context.update::<BYTES>(&lanes, &|_, old| function(old, data, second_data))?;

@@ -40,7 +40,7 @@ fn addresses_in_bounds(wave: &Wave, op: &Op, bytes: usize, shared_len: usize) ->
         let words = &wave.vectors[half & 1][usize::from(register)];
         let active = wave.active_lanes(half);
         // Negating the lane's bit gives all ones for an active lane, and zero for an inactive one.
-        addresses[half & 1] = per_lane(|lane| words[lane] & (active >> lane & 1).wrapping_neg());
+        addresses[half & 1] = per_lane(|lane| words[lane] & ((active >> lane) & 1).wrapping_neg());
         for address in addresses[half & 1] {
             highest = highest.max(address);
         }

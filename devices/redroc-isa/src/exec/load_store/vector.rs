@@ -78,7 +78,7 @@ fn extend_to_register(wave: &Wave, op: &Op, half: usize, loaded: &Lanes, unused_
 
     let old = wave.word(op.operand(Role::Dst), 0, half, DataType::B32);
     let kept_bits = if op.isa.features().d16_loads_clear_register { 0 } else { !(0xffff << shift) };
-    per_lane(|lane| old[lane] & kept_bits | (extended[lane] & 0xffff) << shift)
+    per_lane(|lane| old[lane] & kept_bits | ((extended[lane] & 0xffff) << shift))
 }
 
 #[inline(never)]

@@ -184,7 +184,7 @@ impl Machine {
         let pointer = [base as u32, (base >> 32) as u32];
         let bounds_check = if instruction.isa.features().descriptor_selects_bounds_check { CHECK_NOT_EMPTY } else { 0 };
         // A buffer descriptor: the base address, the stride in its upper 16 bits, the size, and flags.
-        let descriptor = [pointer[0], pointer[1] | STRIDE << 16, GLOBAL_BYTES as u32, bounds_check];
+        let descriptor = [pointer[0], pointer[1] | (STRIDE << 16), GLOBAL_BYTES as u32, bounds_check];
 
         // The lanes' offsets are out of order, and aligned for any access.
         // Scratch memory has room for few records. 37 is odd, so multiplying by it permutes the record numbers.

@@ -52,7 +52,7 @@ fn encodings(isa: Isa) -> Vec<Encoding> {
 /// Random words of an encoding, with the rare field values that make other forms set often.
 fn random_words(rng: &mut SmallRng, isa: Isa, encoding: Encoding) -> [u32; 4] {
     let mut words: [u32; 4] = rng.random();
-    words[0] = encoding.prefix << (32 - encoding.prefix_bits) | words[0] >> encoding.prefix_bits;
+    words[0] = (encoding.prefix << (32 - encoding.prefix_bits)) | (words[0] >> encoding.prefix_bits);
 
     // Half of the time, the first source announces an extra word. That source is in the first word of the one-word
     // vector encodings, whose top bit is clear, and otherwise in the second.
@@ -65,7 +65,7 @@ fn random_words(rng: &mut SmallRng, isa: Isa, encoding: Encoding) -> [u32; 4] {
         // Bits 16 to 22 of the second word name the scalar base. One value says that there is none, which random bits
         // seldom give.
         let no_scalar_base = if isa.is_cdna() { 0x7f } else { 0x7c };
-        words[1] = words[1] & !(0x7f << 16) | no_scalar_base << 16;
+        words[1] = words[1] & !(0x7f << 16) | (no_scalar_base << 16);
     }
     words
 }

@@ -89,12 +89,12 @@ fn shift_and_add(a: u32, shift: u32, b: u32) -> (u32, bool) {
 /// The width of the bit field that `s_bfe` extracts. The low bits of the same source give its position.
 #[inline(always)]
 fn field_width(source: u32) -> u32 {
-    source >> 16 & 127
+    (source >> 16) & 127
 }
 
 /// Doubles each bit.
 fn replicate_bits(value: u32) -> u64 {
-    (0..32).map(|bit| (u64::from(value >> bit & 1) * 0b11) << (2 * bit)).sum()
+    (0..32).map(|bit| (u64::from((value >> bit) & 1) * 0b11) << (2 * bit)).sum()
 }
 
 #[inline(always)]
@@ -144,10 +144,10 @@ fn arithmetic_handler(name: &str) -> Option<Handler> {
         "sext_i32_i16" => op!(value |a: i32| i32::from(a as i16)),
         "bitreplicate_b64_b32" => op!(value |a: u32| replicate_bits(a)),
         // The two letters say which half, low or high, is taken of the first source and of the second.
-        "pack_ll_b32_b16" => op!(value |a: u32, b: u32| a & 0xffff | b << 16),
+        "pack_ll_b32_b16" => op!(value |a: u32, b: u32| a & 0xffff | (b << 16)),
         "pack_lh_b32_b16" => op!(value |a: u32, b: u32| a & 0xffff | b & !0xffff),
-        "pack_hl_b32_b16" => op!(value |a: u32, b: u32| a >> 16 | b << 16),
-        "pack_hh_b32_b16" => op!(value |a: u32, b: u32| a >> 16 | b & !0xffff),
+        "pack_hl_b32_b16" => op!(value |a: u32, b: u32| (a >> 16) | (b << 16)),
+        "pack_hh_b32_b16" => op!(value |a: u32, b: u32| (a >> 16) | b & !0xffff),
         // The `movrel` moves add the register `m0` to the number of the source (`s`) or the destination (`d`). Here
         // `m0` holds a separate index for each.
         "movrelsd_2_b32" => |wave, op, _| move_relative::<u32>(wave, op, split_m0(m0(wave))),

@@ -116,7 +116,7 @@ fn set_index(wave: &mut Wave, index: Option<Operand>, operand_bits: Option<i32>)
         m0 = m0 & !INDEX_FIELD | wave.scalar(index, DataType::B32) as u32 & INDEX_FIELD;
     }
     if let Some(operand_bits) = operand_bits {
-        m0 = m0 & !OPERANDS_FIELD | (operand_bits as u32) << 12 & OPERANDS_FIELD;
+        m0 = m0 & !OPERANDS_FIELD | ((operand_bits as u32) << 12) & OPERANDS_FIELD;
     }
     wave.scalars[usize::from(M0)] = m0;
     Ok(())
@@ -154,21 +154,21 @@ struct RegisterField {
 impl RegisterField {
     fn of(op: &Op) -> Self {
         let bits = op.immediate as u32;
-        Self { register: bits & 63, lowest_bit: bits >> 6 & 31, width: (bits >> 11 & 31) + 1 }
+        Self { register: bits & 63, lowest_bit: (bits >> 6) & 31, width: ((bits >> 11) & 31) + 1 }
     }
 }
 
 fn get_register(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
     let field = RegisterField::of(op);
     let value = match field.register {
-        APERTURES_REGISTER => SHARED_APERTURE >> 48 << 16 | PRIVATE_APERTURE >> 48,
+        APERTURES_REGISTER => (SHARED_APERTURE >> 48 << 16) | (PRIVATE_APERTURE >> 48),
         MODE_REGISTER => wave.mode.0.into(),
         CYCLES_REGISTER => context.clock() & low_mask(20),
         // These say where on the chip the wave runs, which is always place 0 here.
         register if op.isa.features().location_registers.contains(&register) => 0,
         _ => return Err(context.fault(Cause::Unsupported("this hardware register"))),
     };
-    wave.set_scalar(op.operand(Role::Dst), DataType::B32, value >> field.lowest_bit & low_mask(field.width));
+    wave.set_scalar(op.operand(Role::Dst), DataType::B32, (value >> field.lowest_bit) & low_mask(field.width));
     Ok(())
 }
 
@@ -185,6 +185,6 @@ fn set_register(wave: &mut Wave, op: &Op, context: &mut Context, source: Role) -
 /// Replaces `width` bits of the wave's mode.
 fn set_mode(wave: &mut Wave, lowest_bit: u32, width: u32, value: u32) -> OpResult {
     let mask = (low_mask(width) << lowest_bit) as u32;
-    wave.mode.0 = wave.mode.0 & !mask | value << lowest_bit & mask;
+    wave.mode.0 = wave.mode.0 & !mask | (value << lowest_bit) & mask;
     Ok(())
 }

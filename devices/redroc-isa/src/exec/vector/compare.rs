@@ -87,5 +87,5 @@ fn is_in_classes<T: Float>(value: T, classes: u32) -> bool {
     } else {
         POSITIVE_ZERO + steps_from_zero
     };
-    classes >> class & 1 != 0
+    (classes >> class) & 1 != 0
 }

@@ -88,7 +88,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         // Replaces one byte of a word.
         "cvt_pk_u8_f32" => op!(|a: f32, byte: u32, word: u32| {
             let shift = 8 * (byte & 3);
-            word & !(0xff << shift) | u32::from(a.round_ties_even() as u8) << shift
+            word & !(0xff << shift) | (u32::from(a.round_ties_even() as u8) << shift)
         }),
         // Saturates each of a word's two `i16` to a byte.
         "sat_pk_u8_i16" => {

@@ -64,7 +64,7 @@ fn write_lane(wave: &mut Wave, op: &Op) -> OpResult {
 fn permute_rows(wave: &mut Wave, op: &Op, row_flip: usize) -> OpResult {
     let low_selectors = wave.scalar(op.operand(Role::B), DataType::B32);
     let high_selectors = wave.scalar(op.operand(Role::C), DataType::B32);
-    let selectors = low_selectors | high_selectors << 32;
+    let selectors = low_selectors | (high_selectors << 32);
     let fetch_inactive = Role::A.is_set_in(op.modifiers.op_sel);
     let zero_if_invalid = Role::B.is_set_in(op.modifiers.op_sel);
 
@@ -75,7 +75,7 @@ fn permute_rows(wave: &mut Wave, op: &Op, row_flip: usize) -> OpResult {
     wave.set_lanes(op.operand(Role::Dst), 0, exec, |lane| {
         let source_row = (lane & !15) ^ row_flip;
         let source = source_row | (selectors >> (4 * (lane & 15))) as usize & 15;
-        if fetch_inactive || exec >> source & 1 != 0 {
+        if fetch_inactive || (exec >> source) & 1 != 0 {
             values[source]
         } else if zero_if_invalid {
             0
@@ -101,8 +101,8 @@ fn swap(wave: &mut Wave, registers: [Operand; 2], shifts: [u32; 2], mask: u32) -
         // Read again, since the two fields may be in one register.
         let current = wave.all_lanes(registers[to], 0);
         wave.set_lanes(registers[to], 0, wave.exec(), |lane| {
-            let field = before[from][lane] >> shifts[from] & mask;
-            current[lane] & !(mask << shifts[to]) | field << shifts[to]
+            let field = (before[from][lane] >> shifts[from]) & mask;
+            current[lane] & !(mask << shifts[to]) | (field << shifts[to])
         });
     }
     Ok(())

@@ -67,7 +67,7 @@ pub(super) fn fma_and_unscale<T: Float>(wave: &mut Wave, op: &Op) -> OpResult {
     let scaled_lanes = wave.lane_mask(Operand::Scalar(VCC));
     let round = T::rounding(wave.mode);
     map_indexed(wave, op, |lane, a: T, b: T, quotient: T| {
-        let is_scaled = scaled_lanes >> lane & 1 != 0;
+        let is_scaled = (scaled_lanes >> lane) & 1 != 0;
         if !is_scaled && round == Round::NearestTiesToEven {
             return a.fma(b, quotient);
         }

@@ -22,7 +22,7 @@ fn source_lane(dpp: Dpp, lane: usize) -> Option<usize> {
     let in_row = lane & 15;
     match pattern {
         // Two bits of `selectors` for each lane of a group of 4 pick within that group.
-        RowPattern::QuadPermute(selectors) => Some(lane & !3 | usize::from(selectors) >> (2 * (lane & 3)) & 3),
+        RowPattern::QuadPermute(selectors) => Some(lane & !3 | (usize::from(selectors) >> (2 * (lane & 3))) & 3),
         // "Left" is towards lane 0, so a lane reads a higher one.
         RowPattern::ShiftLeft(by) => (in_row + usize::from(by) < 16).then_some(lane + usize::from(by)),
         RowPattern::ShiftRight(by) => (in_row >= usize::from(by)).then(|| lane - usize::from(by)),
@@ -54,7 +54,7 @@ pub(in crate::exec) fn gather(wave: &mut Wave, op: &Op, _: &mut Context) -> OpRe
 
     let exec = wave.exec();
     // An inactive lane counts as no source, unless the instruction asks to fetch from inactive lanes.
-    let is_readable = |source: &usize| fetch_inactive || exec >> source & 1 != 0;
+    let is_readable = |source: &usize| fetch_inactive || (exec >> source) & 1 != 0;
     let mut sources = [None; 64];
     let mut taking_part = 0;
     for (lane, source) in sources[..wave.lane_count()].iter_mut().enumerate() {

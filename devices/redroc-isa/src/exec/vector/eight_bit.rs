@@ -49,7 +49,7 @@ pub(super) fn widen<const FRACTION_BITS: u32>(bits: u8) -> f32 {
     let exponent = i32::from(bits & MAGNITUDE) >> FRACTION_BITS;
     let fraction = u32::from(bits) % (1 << FRACTION_BITS);
     // A denormal has no leading one, and the scale of the smallest normal numbers.
-    let significand = fraction | u32::from(exponent != 0) << FRACTION_BITS;
+    let significand = fraction | (u32::from(exponent != 0) << FRACTION_BITS);
     let last_place = power_of_two(exponent.max(1) - bias(FRACTION_BITS) - FRACTION_BITS as i32);
     let magnitude = (f64::from(significand) * last_place) as f32;
     match bits {
@@ -90,7 +90,7 @@ fn widen_pair<const FRACTION_BITS: u32>(wave: &mut Wave, op: &Op) -> OpResult {
     map(wave, op, |a: u32, (), ()| {
         let low = widen::<FRACTION_BITS>(a as u8).to_bits();
         let high = widen::<FRACTION_BITS>((a >> 8) as u8).to_bits();
-        u64::from(low) | u64::from(high) << 32
+        u64::from(low) | (u64::from(high) << 32)
     })
 }
 
@@ -119,7 +119,7 @@ fn narrow_stochastically<const FRACTION_BITS: u32>(wave: &mut Wave, op: &Op) -> 
             // A fraction from 0 up to 1, with as many bits as are dropped.
             let noise = f64::from(random_bits[lane] >> (32 - dropped_bits)) * power_of_two(-(dropped_bits as i32));
             let byte = narrow::<FRACTION_BITS>(f32::from_bits(values[lane]), saturate, |units| (units + noise).floor());
-            old[lane] & !(0xff << shift) | u32::from(byte) << shift
+            old[lane] & !(0xff << shift) | (u32::from(byte) << shift)
         });
         write_result(wave, op, half, wave.active_lanes(half), merged);
     }

@@ -218,7 +218,7 @@ fn frexp(value: f64) -> (f64, i32) {
         return (mantissa, power - 64);
     }
     // Replaces the exponent field with that of ½, and keeps the sign and the fraction.
-    let mantissa = value.to_bits() & !EXPONENT_FIELD | (EXPONENT_OF_HALF as u64) << f64::FRACTION_BITS;
+    let mantissa = value.to_bits() & !EXPONENT_FIELD | ((EXPONENT_OF_HALF as u64) << f64::FRACTION_BITS);
     (f64::from_bits(mantissa), exponent - EXPONENT_OF_HALF)
 }
 
@@ -287,7 +287,7 @@ fn two_over_pi_segment(angle: f64, segment: u32) -> f64 {
     let skipped = SEGMENT_BITS * (segment & 31) as i32 + (exponent - LAST_EXPONENT_WITHOUT_SKIP).max(0);
     let word = |index: i32| u128::from(TWO_OVER_PI.get(index as usize).copied().unwrap_or(0));
     // The 53 bits may span two words of the table. The shifts drop the bits before them, and then those after.
-    let two_words = word(skipped / 64) << 64 | word(skipped / 64 + 1);
+    let two_words = (word(skipped / 64) << 64) | word(skipped / 64 + 1);
     let bits = two_words << (skipped % 64) >> (128 - SEGMENT_BITS);
 
     let scale = if exponent >= FIRST_SCALED_EXPONENT { 128 } else { 0 };

@@ -247,7 +247,7 @@ fn signed_field(value: i32, low: u32, width: u32) -> i32 {
 
 #[inline(always)]
 fn join(high: u32, low: u32) -> u64 {
-    u64::from(high) << 32 | u64::from(low)
+    (u64::from(high) << 32) | u64::from(low)
 }
 
 /// `start`, plus the number of bits that are set in `mask` below `bit`.
@@ -273,7 +273,7 @@ fn select_byte(bytes: u64, selector: u8) -> u8 {
 fn average_bytes(a: u32, b: u32, rounding: u32) -> u32 {
     let mut averages = 0;
     for shift in [0, 8, 16, 24] {
-        let sum = (a >> shift & 255) + (b >> shift & 255) + (rounding >> shift & 1);
+        let sum = ((a >> shift) & 255) + ((b >> shift) & 255) + ((rounding >> shift) & 1);
         averages |= (sum / 2) << shift;
     }
     averages

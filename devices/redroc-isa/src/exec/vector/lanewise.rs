@@ -130,7 +130,7 @@ fn read_lane<T: Value>(registers: &[Lanes], source: usize, lane: usize) -> T {
         DataType::Nothing => 0,
         DataType::Bit => (source as u32 >> lane).into(),
         DataType::U64 | DataType::I64 | DataType::F64 => {
-            u64::from(registers[source][lane]) | u64::from(registers[source + 1][lane]) << 32
+            u64::from(registers[source][lane]) | (u64::from(registers[source + 1][lane]) << 32)
         }
         _ => registers[source][lane].into(),
     })
@@ -169,7 +169,8 @@ fn stage(wave: &mut Wave, op: &Op, role: Role, half: usize, data_type: DataType)
         wave.vectors[half & 1][staging] = wave.word(operand, 0, half, data_type);
     }
     let words = wave.word(operand, sign_word, half, data_type);
-    wave.vectors[half & 1][staging + sign_word] = per_lane(|lane| (words[lane] >> shift & !cleared_bit) ^ flipped_bit);
+    wave.vectors[half & 1][staging + sign_word] =
+        per_lane(|lane| ((words[lane] >> shift) & !cleared_bit) ^ flipped_bit);
 
     if wave.mode.flushes_inputs(data_type) {
         map_staged_floats(wave, half, role, data_type, f16::flushed, f32::flushed, f64::flushed);
@@ -260,7 +261,7 @@ pub(super) fn write_16_bit_result(wave: &mut Wave, op: &Op, half: usize, active:
     let shift = if is_high { 16 } else { 0 };
     let old = wave.word(dst, 0, half, DataType::B32);
     let kept_bits = if op.clears_other_half { 0 } else { !(0xffff << shift) };
-    wave.set_word(dst, 0, half, active, &per_lane(|lane| old[lane] & kept_bits | values[lane] << shift));
+    wave.set_word(dst, 0, half, active, &per_lane(|lane| old[lane] & kept_bits | (values[lane] << shift)));
 }
 
 /// Scales, clamps and flushes a floating-point result, as the instruction and the mode ask. The modifier `omod` scales

@@ -144,7 +144,7 @@ fn read_values<T: Accumulator>(
         let low = wave.word(operand, first_word, half, data_type);
         let high = if bits == 64 { wave.word(operand, first_word + 1, half, data_type) } else { [0; LANES] };
         for (lane, value) in half_values.iter_mut().enumerate() {
-            *value = convert(u64::from(low[lane] >> shift) | u64::from(high[lane]) << 32);
+            *value = convert(u64::from(low[lane] >> shift) | (u64::from(high[lane]) << 32));
         }
     }
     // Only the `f64` forms can negate their sources.

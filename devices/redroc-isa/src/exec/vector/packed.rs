@@ -65,11 +65,11 @@ pub(super) fn read_pair(wave: &Wave, op: &Op, role: Role, half: usize, data_type
     let low_shift = if role.is_set_in(modifiers.op_sel) { 16 } else { 0 };
     let high_shift = if role.is_set_in(modifiers.op_sel_hi) { 16 } else { 0 };
     // The sign bits of the low and the high value. As in the table above, `abs` here negates the high one.
-    let signs = u32::from(role.is_set_in(modifiers.neg)) << 15 | u32::from(role.is_set_in(modifiers.abs)) << 31;
+    let signs = (u32::from(role.is_set_in(modifiers.neg)) << 15) | (u32::from(role.is_set_in(modifiers.abs)) << 31);
 
     // The operand's first register, with no modifiers applied yet.
     let words = wave.word(op.operand(role), 0, half, data_type);
-    let pairs = per_lane(|lane| (words[lane] >> low_shift & 0xffff | words[lane] >> high_shift << 16) ^ signs);
+    let pairs = per_lane(|lane| ((words[lane] >> low_shift) & 0xffff | (words[lane] >> high_shift << 16)) ^ signs);
     if wave.mode.flushes_inputs(data_type) {
         pairs.map(|pair| pack(unpack::<f16>(pair, 0).flushed(), unpack::<f16>(pair, 1).flushed()))
     } else {

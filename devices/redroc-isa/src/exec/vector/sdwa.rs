@@ -59,7 +59,7 @@ pub(in crate::exec) fn insert(wave: &mut Wave, op: &Op, _: &mut Context) -> OpRe
         let result = wave.word(RESULT, 0, half, DataType::B32);
         let old = wave.word(dst, 0, half, DataType::B32);
         let merged = per_lane(|lane| {
-            sign_extend(result[lane], unused_bits) << lowest_bit & written_bits | old[lane] & kept_bits
+            (sign_extend(result[lane], unused_bits) << lowest_bit) & written_bits | old[lane] & kept_bits
         });
         wave.set_word(dst, 0, half, wave.active_lanes(half), &merged);
     }

@@ -100,7 +100,7 @@ fn multiply_floats<In: Value + Into<f32>, Out: Value + Into<f32>>(
             sums = from_fn(|column| a[k][row].mul_add(b[k][column], sums[column]));
         }
         for (word, sum) in d[SIZE * row..].iter_mut().zip(sums) {
-            *word = *word & kept_bits | (round(sum).raw() as u32) << shift;
+            *word = *word & kept_bits | ((round(sum).raw() as u32) << shift);
         }
     }
     write_accumulator(wave, op, &d);

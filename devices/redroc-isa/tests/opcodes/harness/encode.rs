@@ -73,7 +73,7 @@ pub(super) fn opcode_bits(isa: Isa, encoding: Encoding, number: u32) -> Option<u
         (Encoding::Global, Cdna) => (0xdc00_8000, 18),
         (Encoding::Buffer, _) => (0xe000_0000, 18),
     };
-    Some(fixed_bits | number << opcode_position)
+    Some(fixed_bits | (number << opcode_position))
 }
 
 /// The fields of the two-word vector encodings, VOP3 and VOP3P. A modifier has a bit for each source.
@@ -177,9 +177,9 @@ impl Target {
     pub fn scalar(self, opcode: &str, destination: u32, [first, second]: [u32; 2]) -> Vec<u32> {
         let encoding = self.shortest_encoding(opcode);
         let operands = match encoding {
-            Encoding::Sop1 => destination << 16 | first,
-            Encoding::Sopc => second << 8 | first,
-            _ => destination << 16 | second << 8 | first,
+            Encoding::Sop1 => (destination << 16) | first,
+            Encoding::Sopc => (second << 8) | first,
+            _ => (destination << 16) | (second << 8) | first,
         };
         vec![self.start(opcode, encoding) | operands]
     }
@@ -190,7 +190,7 @@ impl Target {
 
     /// A scalar operation with a 16-bit constant.
     pub fn sopk(self, opcode: &str, register: u32, immediate: u16) -> Vec<u32> {
-        vec![self.start(opcode, Encoding::Sopk) | register << 16 | u32::from(immediate)]
+        vec![self.start(opcode, Encoding::Sopk) | (register << 16) | u32::from(immediate)]
     }
 
     /// A program control instruction, such as a branch or a wait.
@@ -204,7 +204,7 @@ impl Target {
         let encoding = self.shortest_encoding(opcode);
         let registers = match encoding {
             Encoding::Vop1 => destination << 17,
-            Encoding::Vop2 => destination << 17 | second_register << 9,
+            Encoding::Vop2 => (destination << 17) | (second_register << 9),
             Encoding::Vopc => second_register << 9,
             _ => panic!("{opcode} has no one-word form"),
         };
@@ -216,10 +216,10 @@ impl Target {
         let encoding = if self.shortest_encoding(opcode) == Encoding::Vop3p { Encoding::Vop3p } else { Encoding::Vop3 };
         let [a, b, c] = fields.sources;
         // `op_sel_hi` is split: the third source's bit is in the first word, and the other two are in the second.
-        let selectors = (fields.abs | fields.carry) << 8 | fields.op_sel << 11 | (fields.op_sel_hi >> 2) << 14;
+        let selectors = ((fields.abs | fields.carry) << 8) | (fields.op_sel << 11) | ((fields.op_sel_hi >> 2) << 14);
         vec![
-            self.start(opcode, encoding) | fields.destination as u32 | selectors | u32::from(fields.clamp) << 15,
-            a | b << 9 | c << 18 | (fields.output_modifier | fields.op_sel_hi & 3) << 27 | fields.neg << 29,
+            self.start(opcode, encoding) | fields.destination as u32 | selectors | (u32::from(fields.clamp) << 15),
+            a | (b << 9) | (c << 18) | ((fields.output_modifier | fields.op_sel_hi & 3) << 27) | (fields.neg << 29),
         ]
     }
 
@@ -231,18 +231,18 @@ impl Target {
     /// A dual-issue pair (VOPD). One destination must be even, and the other odd.
     pub fn dual(self, x: &DualHalf, y: &DualHalf) -> Vec<u32> {
         let x_number = self.number(x.opcode, Encoding::Vopd).expect("a dual-issue opcode");
-        let sources = |half: &DualHalf| half.first_source | (half.second_register as u32) << 9;
+        let sources = |half: &DualHalf| half.first_source | ((half.second_register as u32) << 9);
         vec![
-            self.start(y.opcode, Encoding::Vopd) | x_number << 22 | sources(x),
+            self.start(y.opcode, Encoding::Vopd) | (x_number << 22) | sources(x),
             // The lowest bit of Y's destination is left out, since it is the opposite of X's.
-            (x.destination as u32) << 24 | (y.destination as u32 / 2) << 17 | sources(y),
+            ((x.destination as u32) << 24) | ((y.destination as u32 / 2) << 17) | sources(y),
         ]
     }
 
     /// An access to LDS, a workgroup's shared memory. One that has two addresses takes an offset from each byte of
     /// `offset`.
     pub fn ds(self, opcode: &str, destination: usize, address: usize, data: [usize; 2], offset: u16) -> Vec<u32> {
-        let registers = address | data[0] << 8 | data[1] << 16 | destination << 24;
+        let registers = address | (data[0] << 8) | (data[1] << 16) | (destination << 24);
         vec![self.start(opcode, Encoding::Ds) | u32::from(offset), registers as u32]
     }
 
@@ -253,11 +253,11 @@ impl Target {
         let returns = u32::from(fields.returns);
 
         let mut first = self.start(opcode, encoding) | fields.offset as u32 & 0x1fff;
-        let mut second = (fields.vector_address.unwrap_or(0) | fields.data << 8 | fields.destination << 24) as u32;
+        let mut second = (fields.vector_address.unwrap_or(0) | (fields.data << 8) | (fields.destination << 24)) as u32;
         match layout(self.isa) {
             Layout::Rdna3 => {
                 first |= returns << 14;
-                second |= fields.scalar_address.unwrap_or(RDNA_NULL) << 16 | scratch_has_vector << 23;
+                second |= (fields.scalar_address.unwrap_or(RDNA_NULL) << 16) | (scratch_has_vector << 23);
             }
             Layout::Cdna => {
                 first |= returns << 16;
@@ -266,34 +266,34 @@ impl Target {
                 }
                 // 0x7f says that there is no scalar base. A flat instruction never has one, and leaves the field zero.
                 let no_register = if encoding == Encoding::Flat { 0 } else { 0x7f };
-                second |= fields.scalar_address.unwrap_or(no_register) << 16 | u32::from(fields.accumulators) << 23;
+                second |= (fields.scalar_address.unwrap_or(no_register) << 16) | (u32::from(fields.accumulators) << 23);
             }
         }
         vec![first, second]
     }
 
     pub fn buffer(self, opcode: &str, fields: BufferFields) -> Vec<u32> {
-        let addressing = u32::from(fields.has_offset) | u32::from(fields.has_index) << 1;
-        let first = self.start(opcode, Encoding::Buffer) | fields.offset | u32::from(fields.returns) << 14;
-        let vector_registers = (fields.vector_address | fields.data << 8) as u32;
+        let addressing = u32::from(fields.has_offset) | (u32::from(fields.has_index) << 1);
+        let first = self.start(opcode, Encoding::Buffer) | fields.offset | (u32::from(fields.returns) << 14);
+        let vector_registers = (fields.vector_address | (fields.data << 8)) as u32;
         // A descriptor is four aligned registers, so its field counts in fours.
-        let second = vector_registers | (fields.descriptor / 4) << 16 | fields.scalar_offset << 24;
+        let second = vector_registers | ((fields.descriptor / 4) << 16) | (fields.scalar_offset << 24);
         match layout(self.isa) {
-            Layout::Rdna3 => vec![first, second | addressing << 22],
-            Layout::Cdna => vec![first | addressing << 12, second],
+            Layout::Rdna3 => vec![first, second | (addressing << 22)],
+            Layout::Cdna => vec![first | (addressing << 12), second],
         }
     }
 
     pub fn scalar_memory(self, opcode: &str, fields: ScalarMemoryFields) -> Vec<u32> {
         // The base is an aligned pair of registers, so its field counts in twos. The offset has 21 bits.
-        let first = self.start(opcode, Encoding::Smem) | (fields.base / 2) | fields.data << 6;
+        let first = self.start(opcode, Encoding::Smem) | (fields.base / 2) | (fields.data << 6);
         let offset = fields.offset as u32 & 0x1f_ffff;
         match layout(self.isa) {
-            Layout::Rdna3 => vec![first, offset | fields.offset_register.unwrap_or(RDNA_NULL) << 25],
+            Layout::Rdna3 => vec![first, offset | (fields.offset_register.unwrap_or(RDNA_NULL) << 25)],
             Layout::Cdna => {
                 let has_immediate = 1 << 17;
-                let flags = u32::from(fields.offset_register.is_some()) << 14 | u32::from(fields.returns) << 16;
-                vec![first | has_immediate | flags, offset | fields.offset_register.unwrap_or(0) << 25]
+                let flags = (u32::from(fields.offset_register.is_some()) << 14) | (u32::from(fields.returns) << 16);
+                vec![first | has_immediate | flags, offset | (fields.offset_register.unwrap_or(0) << 25)]
             }
         }
     }

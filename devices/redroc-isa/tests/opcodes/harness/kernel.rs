@@ -90,7 +90,7 @@ impl State {
 
         let (header, mut rest) = image[HEADER_START..].split_at(HEADER_WORDS);
         let pair =
-            |position: u32| u64::from(header[position as usize]) | u64::from(header[position as usize + 1]) << 32;
+            |position: u32| u64::from(header[position as usize]) | (u64::from(header[position as usize + 1]) << 32);
         self.scalars.copy_from_slice(&header[..SCALARS]);
         self.exec = pair(HEADER_EXEC);
         self.vcc = pair(HEADER_VCC);
@@ -255,9 +255,9 @@ pub fn descriptor(target: Target, mode: u32) -> [u8; 64] {
     const WAVE_OF_32: u16 = 1 << 10;
 
     let rounding_and_subnormals = mode & 0xff;
-    let clamps_nan = mode >> 8 & 1;
-    let ieee = mode >> 9 & 1;
-    let resources = MOST_VECTOR_REGISTERS | rounding_and_subnormals << 12 | clamps_nan << 21 | ieee << 23;
+    let clamps_nan = (mode >> 8) & 1;
+    let ieee = (mode >> 9) & 1;
+    let resources = MOST_VECTOR_REGISTERS | (rounding_and_subnormals << 12) | (clamps_nan << 21) | (ieee << 23);
     let properties = WANTS_ARGUMENT_POINTER | if target.lanes == 32 { WAVE_OF_32 } else { 0 };
 
     let mut bytes = [0; 64];

@@ -144,7 +144,7 @@ impl Random {
     pub fn ordinary(&mut self, format: Format) -> u64 {
         // One of the 12 powers of two from 2⁻⁴ to 2⁷.
         let exponent = (format.bias() - 4) as u64 + self.below(12) as u64;
-        self.bits() & (format.sign_bit() | ones(format.fraction_bits)) | exponent << format.fraction_bits
+        self.bits() & (format.sign_bit() | ones(format.fraction_bits)) | (exponent << format.fraction_bits)
     }
 
     /// The bits of a whole number from `-limit` to `limit`. Sums of products of these are exact in any order.

@@ -73,8 +73,8 @@ impl Registers {
     pub fn get(&self, place: Place, lane: usize) -> u64 {
         let low = self.word(place.register, lane) as u64;
         match place.bits {
-            64 => low | (self.word(place.register + 1, lane) as u64) << 32,
-            _ => low >> place.shift & ones(place.bits),
+            64 => low | ((self.word(place.register + 1, lane) as u64) << 32),
+            _ => (low >> place.shift) & ones(place.bits),
         }
     }
 
@@ -86,7 +86,7 @@ impl Registers {
         } else {
             let changed = (ones(place.bits) << place.shift) as u32;
             let kept = self.word(place.register, lane) & !changed;
-            self.set_word(place.register, lane, kept | (value as u32) << place.shift & changed);
+            self.set_word(place.register, lane, kept | ((value as u32) << place.shift) & changed);
         }
     }
 }
@@ -106,8 +106,8 @@ impl Memory {
     pub fn read(&self, address: usize, bytes: usize) -> u64 {
         let low = u64::from(self.words[address / 4]);
         match bytes {
-            8 => low | u64::from(self.words[address / 4 + 1]) << 32,
-            _ => low >> (address % 4 * 8) & ones(8 * bytes as u32),
+            8 => low | (u64::from(self.words[address / 4 + 1]) << 32),
+            _ => (low >> (address % 4 * 8)) & ones(8 * bytes as u32),
         }
     }
 
@@ -116,7 +116,7 @@ impl Memory {
         for index in 0..bytes {
             let shift = (address + index) % 4 * 8;
             let word = &mut self.words[(address + index) / 4];
-            *word = *word & !(0xff << shift) | ((value >> (8 * index)) as u32 & 0xff) << shift;
+            *word = *word & !(0xff << shift) | (((value >> (8 * index)) as u32 & 0xff) << shift);
         }
     }
 }
@@ -188,7 +188,7 @@ impl State {
     /// The value in a scalar register, or in a pair if it has 64 bits.
     pub fn scalar(&self, register: u32, bits: u32) -> u64 {
         let low = u64::from(self.scalars[register as usize]);
-        if bits == 64 { low | u64::from(self.scalars[register as usize + 1]) << 32 } else { low }
+        if bits == 64 { low | (u64::from(self.scalars[register as usize + 1]) << 32) } else { low }
     }
 
     /// Writes a scalar register, or a pair if the value has 64 bits.

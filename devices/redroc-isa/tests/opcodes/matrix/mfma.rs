@@ -213,7 +213,7 @@ fn check(rig: &mut Rig, shape: Shape, modifiers: Modifiers) {
     let mut expected = before.clone();
     for (block, c) in c_blocks.iter().enumerate() {
         // The two shifts round down to the first block of this block's group.
-        let a = &a_blocks[block >> modifiers.group_bits << modifiers.group_bits | modifiers.group_source];
+        let a = &a_blocks[(block >> modifiers.group_bits << modifiers.group_bits) | modifiers.group_source];
         let b = &read_b(file(&mut before, b_in_accumulators), shape, block, modifiers.lane_pattern);
         // `index` is the matrix's bit of `negations`: 0 for A, 1 for B, and 2 for C.
         let signed =
@@ -247,7 +247,7 @@ fn encode(rig: &Rig, destination: usize, modifiers: Modifiers) -> Vec<u32> {
         abs: modifiers.group_bits as u32,
         op_sel: modifiers.group_source as u32,
         neg: modifiers.lane_pattern as u32 | modifiers.negations as u32,
-        op_sel_hi: u32::from(a_in_accumulators) | u32::from(b_in_accumulators) << 1,
+        op_sel_hi: u32::from(a_in_accumulators) | (u32::from(b_in_accumulators) << 1),
         clamp: c_in_accumulators,
         ..LongFields::default()
     };

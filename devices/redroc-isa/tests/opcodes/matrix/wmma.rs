@@ -132,7 +132,7 @@ fn encode(rig: &Rig, product: Product) -> Vec<u32> {
         destination: D,
         sources: [A, B, C].map(vgpr),
         // For integers, `neg` says which of A and B are signed.
-        neg: is_signed(product.a) | is_signed(product.b) << 1,
+        neg: is_signed(product.a) | (is_signed(product.b) << 1),
         // Bit 2 is that of the third source, C.
         op_sel: u32::from(product.high_half) << 2,
         // The default: each source's high 16 bits stay in their place.

@@ -131,7 +131,7 @@ impl Atomic {
     /// size, or any bits.
     fn draw_value(&self, random: &mut Random) -> u64 {
         match (self.update, self.ty) {
-            (Update::AddPairs(format), _) => random.ordinary(format) | random.ordinary(format) << 16,
+            (Update::AddPairs(format), _) => random.ordinary(format) | (random.ordinary(format) << 16),
             (_, Type::Float(format)) => random.ordinary(format),
             _ => random.awkward(self.ty),
         }

@@ -39,8 +39,8 @@ pub fn set_descriptor(rig: &Rig, state: &mut State, stride: usize, range: usize)
         (false, _) => 0x1001_4000,
     };
     // The first pair of registers has a 48-bit base and then the stride. The second has the range and the last word.
-    state.set_scalar(DESCRIPTOR, 64, (rig.global_address() + BUFFER_START as u64) | (stride as u64) << 48);
-    state.set_scalar(DESCRIPTOR + 2, 64, range as u64 | last_word << 32);
+    state.set_scalar(DESCRIPTOR, 64, (rig.global_address() + BUFFER_START as u64) | ((stride as u64) << 48));
+    state.set_scalar(DESCRIPTOR + 2, 64, range as u64 | (last_word << 32));
 }
 
 /// The lane's, the scalar and the instruction's offsets add up. An atomic returns nothing here, if it has that choice.

@@ -84,7 +84,7 @@ fn check_by_lane(rig: &mut Rig, access: &Access) {
     const OFFSET: usize = 300;
     let mut before = Space::Lds.state(rig);
     // The high half keeps random bits, which must be ignored. `START` and `OFFSET` are arbitrary.
-    before.m0 = before.m0 << 16 | START as u32;
+    before.m0 = (before.m0 << 16) | START as u32;
     let addresses = (0..before.lanes).map(|lane| Some(START + OFFSET + 4 * lane)).collect();
     let execution = Execution { access, space: Space::Lds, addresses, destination: Some(DESTINATION) };
     // The zeros fill the unused fields for the address register and the second data.
@@ -119,7 +119,7 @@ fn check_pair(rig: &mut Rig, access: PairAccess, bits: u32, stride: usize) {
                 }
             }
         }
-        let both_offsets = (offsets[0] | offsets[1] << 8) as u16;
+        let both_offsets = (offsets[0] | (offsets[1] << 8)) as u16;
         rig.check(&rig.target.ds(rig.opcode, DESTINATION, ADDRESS, [DATA, DATA + 2], both_offsets), &before, expected);
     }
 }

@@ -83,8 +83,8 @@ const BIT_FIELDS: &[Row] = &[
     ("s_bfm_b64", [U64, U32, U32], |x| field(-1, 0, x.a % 64) << (x.b % 64), Scc::Kept),
     ("s_bitset0_b32", [U32; 3], |x| x.old & !(1 << (x.a % 32)), Scc::Kept),
     ("s_bitset0_b64", [U64, U32, U32], |x| x.old & !(1 << (x.a % 64)), Scc::Kept),
-    ("s_bitset1_b32", [U32; 3], |x| x.old | 1 << (x.a % 32), Scc::Kept),
-    ("s_bitset1_b64", [U64, U32, U32], |x| x.old | 1 << (x.a % 64), Scc::Kept),
+    ("s_bitset1_b32", [U32; 3], |x| x.old | (1 << (x.a % 32)), Scc::Kept),
+    ("s_bitset1_b64", [U64, U32, U32], |x| x.old | (1 << (x.a % 64)), Scc::Kept),
     // These set only SCC. A result of `x.old` says that the destination register must not change.
     ("s_bitcmp0_b32", [U32; 3], |x| x.old, Scc::Is(|x| field(x.a, x.b % 32, 1) == 0)),
     ("s_bitcmp0_b64", [U32, U64, U32], |x| x.old, Scc::Is(|x| field(x.a, x.b % 64, 1) == 0)),
@@ -106,10 +106,10 @@ const BIT_FIELDS: &[Row] = &[
     ("s_cls_i32_i64 s_flbit_i32_i64", [I32, I64, U32], |x| first_unlike_sign(x.a, 64), Scc::Kept),
     ("s_sext_i32_i8", [I32; 3], |x| signed_field(x.a, 0, 8), Scc::Kept),
     ("s_sext_i32_i16", [I32; 3], |x| signed_field(x.a, 0, 16), Scc::Kept),
-    ("s_pack_ll_b32_b16", [U32; 3], |x| field(x.a, 0, 16) | field(x.b, 0, 16) << 16, Scc::Kept),
-    ("s_pack_lh_b32_b16", [U32; 3], |x| field(x.a, 0, 16) | field(x.b, 16, 16) << 16, Scc::Kept),
-    ("s_pack_hl_b32_b16", [U32; 3], |x| field(x.a, 16, 16) | field(x.b, 0, 16) << 16, Scc::Kept),
-    ("s_pack_hh_b32_b16", [U32; 3], |x| field(x.a, 16, 16) | field(x.b, 16, 16) << 16, Scc::Kept),
+    ("s_pack_ll_b32_b16", [U32; 3], |x| field(x.a, 0, 16) | (field(x.b, 0, 16) << 16), Scc::Kept),
+    ("s_pack_lh_b32_b16", [U32; 3], |x| field(x.a, 0, 16) | (field(x.b, 16, 16) << 16), Scc::Kept),
+    ("s_pack_hl_b32_b16", [U32; 3], |x| field(x.a, 16, 16) | (field(x.b, 0, 16) << 16), Scc::Kept),
+    ("s_pack_hh_b32_b16", [U32; 3], |x| field(x.a, 16, 16) | (field(x.b, 16, 16) << 16), Scc::Kept),
     (
         "s_bitreplicate_b64_b32",
         [U64, U32, U32],
@@ -209,7 +209,7 @@ pub fn cases(cases: &mut Cases) {
         cases.add(&format!("s_movreld_{suffix}"), move |rig| check_relative_move(rig, ty, 6, [0, 6]));
     }
     // Here M0 has the source's index in its low half, and the destination's in its high half.
-    cases.add("s_movrelsd_2_b32", |rig| check_relative_move(rig, U32, 3 | 9 << 16, [3, 9]));
+    cases.add("s_movrelsd_2_b32", |rig| check_relative_move(rig, U32, 3 | (9 << 16), [3, 9]));
 }
 
 #[derive(Clone, Copy)]

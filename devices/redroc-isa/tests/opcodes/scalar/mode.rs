@@ -18,7 +18,7 @@ const PRODUCT: Place = Place::new(2, 32);
 /// The register's number is in bits 0 to 5, `low` in bits 6 to 10, and `count - 1` in bits 11 to 15.
 fn mode_field(low: u32, count: u32) -> u16 {
     const MODE_REGISTER: u32 = 1;
-    (MODE_REGISTER | low << 6 | (count - 1) << 11) as u16
+    (MODE_REGISTER | (low << 6) | ((count - 1) << 11)) as u16
 }
 
 pub fn cases(cases: &mut Cases) {
@@ -29,7 +29,7 @@ pub fn cases(cases: &mut Cases) {
             let mut before = rig.state(0);
             before.mode = rig.random.word() & 0x3ff;
             let mut expected = before.clone();
-            expected.set_scalar(SCALAR, 32, u64::from(before.mode) >> low & ones(count));
+            expected.set_scalar(SCALAR, 32, (u64::from(before.mode) >> low) & ones(count));
             rig.check(&rig.target.sopk(rig.opcode, SCALAR, mode_field(low, count)), &before, expected);
         }
     });
@@ -58,8 +58,8 @@ pub fn cases(cases: &mut Cases) {
 fn check_setting(rig: &mut Rig, low: u32, encode: impl Fn(&Rig, u32) -> Vec<u32>) {
     // The low two bits, which govern `f32`, take each value, and the high two always differ from them.
     for setting in [0b1100, 0b0001, 0b0110, 0b1011] {
-        let operand = rig.random.word() << 4 | setting;
-        let mode = DEFAULT_MODE & !(15 << low) | setting << low;
+        let operand = (rig.random.word() << 4) | setting;
+        let mode = DEFAULT_MODE & !(15 << low) | (setting << low);
         let mut before = state_with_factors(rig);
         before.set_scalar(SCALAR, 32, operand.into());
 

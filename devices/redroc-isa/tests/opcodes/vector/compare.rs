@@ -69,9 +69,9 @@ pub fn float_cases(cases: &mut Cases) {
 
     // The second source has a bit for each class of value. With `integer`, the closure gets the float's bits.
     let class_tests = vec![
-        integer(&mnemonics("class"), Mask, &[F16, U16], |a, classes, _| classes >> class(HALF, a as u64) & 1),
-        integer(&mnemonics("class"), Mask, &[F32, U32], |a, classes, _| classes >> class(SINGLE, a as u64) & 1),
-        integer(&mnemonics("class"), Mask, &[F64, U32], |a, classes, _| classes >> class(DOUBLE, a as u64) & 1),
+        integer(&mnemonics("class"), Mask, &[F16, U16], |a, classes, _| (classes >> class(HALF, a as u64)) & 1),
+        integer(&mnemonics("class"), Mask, &[F32, U32], |a, classes, _| (classes >> class(SINGLE, a as u64)) & 1),
+        integer(&mnemonics("class"), Mask, &[F64, U32], |a, classes, _| (classes >> class(DOUBLE, a as u64)) & 1),
     ];
     lanewise::add(cases, class_tests);
 }

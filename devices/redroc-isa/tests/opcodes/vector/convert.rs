@@ -58,12 +58,12 @@ fn pairs() -> Vec<Operation> {
         })
         .only_where(|a, b, _| !a.is_nan() && !b.is_nan()),
         integer("v_sat_pk_u8_i16", U16, &[U32], |a, _, _| {
-            signed_field(a, 0, 16).clamp(0, 255) | signed_field(a, 16, 16).clamp(0, 255) << 8
+            signed_field(a, 0, 16).clamp(0, 255) | (signed_field(a, 16, 16).clamp(0, 255) << 8)
         }),
         // The manuals do not say how `v_cvt_pk_u8_f32` rounds, so only whole numbers are tested.
         float("v_cvt_pk_u8_f32", U32, &[F32, U32, U32], |a, index, old| {
             let shift = index as u32 % 4 * 8;
-            (old as u32 & !(0xff << shift) | u32::from(a as u8) << shift).into()
+            (old as u32 & !(0xff << shift) | (u32::from(a as u8) << shift)).into()
         })
         .only_where(|a, _, _| !a.is_finite() || a.fract() == 0.0),
     ];
@@ -81,7 +81,7 @@ fn pairs() -> Vec<Operation> {
 
 /// The word, as a number, that holds two values in a 16-bit type.
 fn pack(ty: Type, low: f64, high: f64) -> f64 {
-    (ty.encode(low) | ty.encode(high) << 16) as f64
+    (ty.encode(low) | (ty.encode(high) << 16)) as f64
 }
 
 /// Maps the range from -1 to 1 onto the signed 16-bit integers.

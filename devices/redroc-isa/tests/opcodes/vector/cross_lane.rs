@@ -97,7 +97,7 @@ fn add_single_lane_moves(cases: &mut Cases) {
 fn check_count_below_lane(rig: &mut Rig, first_lane: u32) {
     let before = rig.state(4);
     let expected = written(&before, |lane| {
-        let below = u64::from(before.vectors.word(VALUE, lane)) << first_lane & ones(lane as u32);
+        let below = (u64::from(before.vectors.word(VALUE, lane)) << first_lane) & ones(lane as u32);
         Some(before.vectors.word(SECOND, lane).wrapping_add(below.count_ones()))
     });
     rig.check(&rig.target.plain_long(rig.opcode, DESTINATION, [vgpr(VALUE), vgpr(SECOND), 0]), &before, expected);
@@ -112,7 +112,7 @@ fn check_row_permutation(rig: &mut Rig, row_flip: usize) {
         let reads_zero = op_sel & 2 != 0;
         let before = rig.state(4);
         let expected = written(&before, |lane| {
-            let selector = before.scalar(SELECTOR, 64) >> (lane % 16 * 4) & 15;
+            let selector = (before.scalar(SELECTOR, 64) >> (lane % 16 * 4)) & 15;
             let from = (lane & !15 ^ row_flip) + selector as usize;
             match fetches_inactive || before.is_active(from) {
                 true => Some(before.vectors.word(VALUE, from)),
@@ -135,8 +135,8 @@ fn check_swizzle(rig: &mut Rig) {
         let expected = written(&before, |lane| {
             let from = match pattern & WITHIN_FOUR_LANES {
                 // Bits 0 to 4 are the AND mask, 5 to 9 the OR mask and 10 to 14 the XOR mask, within each 32 lanes.
-                0 => lane & 32 | ((lane & pattern | pattern >> 5) ^ pattern >> 10) & 31,
-                _ => lane & !3 | pattern >> (lane % 4 * 2) & 3,
+                0 => lane & 32 | ((lane & pattern | (pattern >> 5)) ^ (pattern >> 10)) & 31,
+                _ => lane & !3 | (pattern >> (lane % 4 * 2)) & 3,
             };
             Some(value_if_active(&before, from))
         });

@@ -40,8 +40,8 @@ pub fn float_operations() -> Vec<Operation> {
 /// Two pairs and an addend, all whole numbers up to `limit`. Now and then one factor is infinite.
 fn draw(random: &mut Random, factors: Format, addend: Format, limit: usize) -> [u64; 3] {
     let first = if random.one_in(16) { factors.infinity() } else { random.whole(factors, limit) };
-    let a = first | random.whole(factors, limit) << 16;
-    let b = random.whole(factors, limit) | random.whole(factors, limit) << 16;
+    let a = first | (random.whole(factors, limit) << 16);
+    let b = random.whole(factors, limit) | (random.whole(factors, limit) << 16);
     [a, b, random.whole(addend, limit)]
 }
 

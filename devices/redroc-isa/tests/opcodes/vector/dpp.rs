@@ -15,7 +15,7 @@ type Pattern = (u32, usize, fn(usize, usize) -> Option<usize>);
 
 const COMMON_PATTERNS: &[Pattern] = &[
     // quad_perm: two bits for each lane of a group of four pick within that group.
-    (0x000, 256, |lane, selectors| Some(lane & !3 | selectors >> (lane % 4 * 2) & 3)),
+    (0x000, 256, |lane, selectors| Some(lane & !3 | (selectors >> (lane % 4 * 2)) & 3)),
     // row_shl: reads a higher lane of the row.
     (0x101, 15, |lane, low| (lane % 16 + low % 16 < 16).then(|| lane + low % 16)),
     // row_shr: reads a lower lane of the row.
@@ -113,7 +113,7 @@ impl Dpp {
     pub fn fetch(self, state: &State, lane: usize) -> Fetch {
         match self {
             Self::Eight { selectors, fetches_inactive } => {
-                let from = lane & !7 | (selectors >> (lane % 8 * 3) & 7) as usize;
+                let from = lane & !7 | ((selectors >> (lane % 8 * 3)) & 7) as usize;
                 if fetches_inactive || state.is_active(from) { Fetch::Lane(from) } else { Fetch::Zero }
             }
             Self::Rows(rows) if !bit(rows.row_mask.into(), lane / 16) => Fetch::SwitchOff,
@@ -140,8 +140,8 @@ impl Dpp {
         match self {
             Self::Eight { selectors, .. } => selectors << 8,
             Self::Rows(rows) => {
-                let flags = u32::from(rows.fetches_inactive) << 18 | u32::from(rows.reads_zero) << 19;
-                rows.control << 8 | flags | rows.bank_mask << 24 | rows.row_mask << 28
+                let flags = (u32::from(rows.fetches_inactive) << 18) | (u32::from(rows.reads_zero) << 19);
+                (rows.control << 8) | flags | (rows.bank_mask << 24) | (rows.row_mask << 28)
             }
         }
     }

@@ -34,7 +34,8 @@ fn check_widening(rig: &mut Rig, format: Format, count: usize) {
             _ => {
                 // Selectors 0 to 3 are the bytes, and 4 and 5 the halves.
                 let selector = if count == 1 { first_byte } else { 4 + first_byte / 2 } as u32;
-                [rig.target.short(rig.opcode, DESTINATION, SDWA, 0), vec![selector << 16 | WHOLE_DESTINATION]].concat()
+                [rig.target.short(rig.opcode, DESTINATION, SDWA, 0), vec![(selector << 16) | WHOLE_DESTINATION]]
+                    .concat()
             }
         };
         let mut before = rig.state(4);

@@ -309,11 +309,12 @@ impl<'a> Instance<'a> {
     fn sdwa_word(&self) -> u32 {
         let mut word = 0;
         if self.operation.result != Type::Mask {
-            word |= self.result_part.sdwa_selector() << 8 | (self.rest as u32) << 11 | u32::from(self.clamp) << 13;
+            word |=
+                (self.result_part.sdwa_selector() << 8) | ((self.rest as u32) << 11) | (u32::from(self.clamp) << 13);
         }
         for (index, source) in self.sources.iter().take(2).enumerate() {
-            let flags = u32::from(source.sign_extend) | u32::from(source.neg) << 1 | u32::from(source.abs) << 2;
-            word |= (source.part.sdwa_selector() | flags << 3) << (16 + 8 * index);
+            let flags = u32::from(source.sign_extend) | (u32::from(source.neg) << 1) | (u32::from(source.abs) << 2);
+            word |= (source.part.sdwa_selector() | (flags << 3)) << (16 + 8 * index);
         }
         word
     }

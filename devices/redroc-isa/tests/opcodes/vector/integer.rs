@@ -124,7 +124,7 @@ fn bit_operations() -> Vec<Operation> {
         integer("v_or3_b32", U32, &[U32; 3], |a, b, c| a | b | c),
         integer("v_xor3_b32", U32, &[U32; 3], |a, b, c| a ^ b ^ c),
         integer("v_and_or_b32", U32, &[U32; 3], |a, b, c| a & b | c),
-        integer("v_lshl_or_b32", U32, &[U32; 3], |a, b, c| a << (b % 32) | c),
+        integer("v_lshl_or_b32", U32, &[U32; 3], |a, b, c| (a << (b % 32)) | c),
         integer("v_bfi_b32", U32, &[U32; 3], |mask, b, c| mask & b | !mask & c),
         integer("v_bfe_u32", U32, &[U32; 3], |a, low, count| field(a, low % 32, count % 32)),
         integer("v_bfe_i32", I32, &[I32, U32, U32], |a, low, count| signed_field(a, low % 32, count % 32)),
@@ -135,9 +135,9 @@ fn bit_operations() -> Vec<Operation> {
         integer("v_clz_i32_u32 v_ffbh_u32", I32, &[U32], |a, _, _| first_one_from_top(a, 32)),
         integer("v_ctz_i32_b32 v_ffbl_b32", I32, &[U32], |a, _, _| first_one_from_bottom(a, 32)),
         integer("v_cls_i32 v_ffbh_i32", I32, &[I32], |a, _, _| first_unlike_sign(a, 32)),
-        integer("v_alignbit_b32", U32, &[U32; 3], |high, low, c| (high << 32 | low) >> (c % 32)),
-        integer("v_alignbyte_b32", U32, &[U32; 3], |high, low, c| (high << 32 | low) >> (c % 4 * 8)),
-        integer("v_pack_b32_f16", U32, &[U16; 2], |low, high, _| high << 16 | low),
+        integer("v_alignbit_b32", U32, &[U32; 3], |high, low, c| ((high << 32) | low) >> (c % 32)),
+        integer("v_alignbyte_b32", U32, &[U32; 3], |high, low, c| ((high << 32) | low) >> (c % 4 * 8)),
+        integer("v_pack_b32_f16", U32, &[U16; 2], |low, high, _| (high << 16) | low),
     ]);
     operations
 }
@@ -145,7 +145,7 @@ fn bit_operations() -> Vec<Operation> {
 fn byte_operations() -> Vec<Operation> {
     vec![
         integer("v_perm_b32", U32, &[U32; 3], |high, low, selectors| {
-            from_bytes(|index| permuted_byte(high << 32 | low, byte(selectors, index)))
+            from_bytes(|index| permuted_byte((high << 32) | low, byte(selectors, index)))
         })
         // A selector above 12 always gives 0xff, so the masks keep most selectors below 16. These sources replace the
         // usual random ones.

@@ -19,7 +19,7 @@ const RELATIVE_MOVES: &[(&str, u32, [usize; 2])] = &[
     ("v_movreld_b32", 5, [0, 5]),
     ("v_movrelsd_b32", 5, [5, 5]),
     // Here M0 has the source's index in its low half, and the destination's in its high half.
-    ("v_movrelsd_2_b32", 3 | 7 << 16, [3, 7]),
+    ("v_movrelsd_2_b32", 3 | (7 << 16), [3, 7]),
 ];
 
 pub fn cases(cases: &mut Cases) {
@@ -69,7 +69,7 @@ fn add_swaps(cases: &mut Cases) {
     cases.add("v_swaprel_b32", |rig| {
         // M0 has the source's index in its low half, and the destination's in its high half. Both are arbitrary.
         let places = [Place::new(SOURCE + 3, 32), Place::new(DESTINATION + 7, 32)];
-        check_swap(rig, &named_move(rig, rig.opcode), 3 | 7 << 16, places);
+        check_swap(rig, &named_move(rig, rig.opcode), 3 | (7 << 16), places);
     });
     cases.add("v_swap_b16", |rig| {
         for [source_half, destination_half] in [[0, 0], [0, 1], [1, 0], [1, 1]] {
@@ -103,7 +103,7 @@ fn add_indexing_mode(cases: &mut Cases) {
                 expected.vectors.set_word(1, lane, indexed.vectors.word(0, lane));
             }
             // The mode's instructions replace only the index and the operand bits of M0.
-            expected.m0 = before.m0 & !0xf0ff | operands << 12 | index;
+            expected.m0 = before.m0 & !0xf0ff | (operands << 12) | index;
             let body = [
                 // No destination. The sources are `s0`, and the choice of operands to index.
                 rig.target.scalar("s_set_gpr_idx_on", 0, [0, INDEX_SOURCE]),

@@ -124,7 +124,7 @@ fn check_elements(rig: &mut Rig, operation: &Operation, body: &[u32], registers:
             let sources = std::array::from_fn(|index| {
                 let selected = Place::element(registers[index], bits, bit(selectors.into(), index).into());
                 // A source is negated by flipping its sign, which is the element's top bit.
-                before.vectors.get(selected, lane) ^ u64::from(bit(negations.into(), index)) << (bits - 1)
+                before.vectors.get(selected, lane) ^ (u64::from(bit(negations.into(), index)) << (bits - 1))
             });
             expected.vectors.set(place, lane, operation.evaluate(sources, fields.clamp).bits);
         }

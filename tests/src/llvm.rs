@@ -1,4 +1,4 @@
-//! LLVM's AMD GPU disassembler, from the `libLLVM` that ROCm's compiler uses.
+//! LLVM's AMD GPU disassembler, from a `libLLVM` on the library path, where `cargo redroc` puts ROCm's.
 //!
 //! It is the independent reference for the emulator's decoder: tests compare the two, and `cargo xtask isa-tables`
 //! derives the decoder's tables from it. The library is loaded at run time and called through its C interface.

@@ -59,7 +59,8 @@ impl<'a> HipCall<'a> {
         let hip_frame_count = frames.iter().position(|frame| !is_hip_frame(frame))?;
         let (hip_frames, callers) = frames.split_at(hip_frame_count);
 
-        // The public function is where the program entered HIP, so only the two outermost of these frames are tried.
+        // The public function is where the program entered HIP. The outermost frame is tried first, and if that logs no
+        // name, the one that it calls.
         let function = hip_frames.iter().rev().take(2).find_map(api_function_name)?;
         Some(Self { function, callers })
     }
@@ -82,6 +83,10 @@ fn is_in_hip(address: usize) -> bool {
 /// them to load that string's address. So this searches the function's code for a `lea` of such a string.
 fn api_function_name(frame: &BacktraceFrame) -> Option<String> {
     let function = frame.symbol_address().cast::<u8>();
+    if function.is_null() {
+        return None;
+    }
+
     // No symbol gives the function's length, so the unwinder is asked whether each address still belongs to it.
     let is_in_function = |address: *mut u8| {
         // SAFETY: this call only compares the address with the unwinding tables.

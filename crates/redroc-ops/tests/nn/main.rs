@@ -29,6 +29,8 @@ fn coordinates<const N: usize>(index: &IxDyn) -> [usize; N] {
 /// The tolerance for a sum of `terms` terms, which is made in at least `f32` and rounded to `T` once. A term is at most
 /// the product of two ordinary values, which are within ±4, so a term is within ±16. `EPSILON` is the relative error of
 /// one rounding to a type. The factor 2 allows one rounding of the GPU's result and one of the host's.
+///
+/// An element passes if it is within `tolerance·(1 + |expected|)`, so this bounds relative and absolute errors alike.
 fn tolerance<T: HostElement>(terms: usize) -> f64 {
     2.0 * T::EPSILON + 16.0 * terms as f64 * T::EPSILON.min(<f32 as HostElement>::EPSILON)
 }

@@ -205,6 +205,7 @@ impl Gpu {
     ///
     /// If the library [fails to read](Self#errors) the clock's levels.
     pub fn clock_mhz(&self, clock: Clock) -> Result<Option<u32>> {
+        // A clock that is off has no current level, which both libraries' sources report as `None`.
         let hertz = self.read("clock", |source| source.clock_hertz(clock))?;
         Ok(hertz.and_then(|hertz| u32::try_from(hertz / 1_000_000).ok()))
     }

@@ -51,6 +51,7 @@ impl<'a> Lowering<'a> {
 
     /// Both instructions of a dual-issue pair read their sources before either writes, so the order matters.
     fn add_pair(&mut self, mut first: Op, second: Op) {
+        // An `Op` dereferences to its `Instruction`.
         if !reads_result(&second, &first) {
             self.ops.extend([first, second]);
         } else if !reads_result(&first, &second) {
@@ -129,6 +130,7 @@ impl<'a> Lowering<'a> {
     fn prepare_sdwa(&mut self, original: &Op, operation: &mut Op) -> Option<Op> {
         let parts = original.modifiers.sdwa?;
         self.ops.push(original.with_handler(sdwa::extract));
+        // `extract` leaves source `A` in the first temporary, and `B` in the second.
         for (source, part) in [Role::A, Role::B].into_iter().zip(parts.sources) {
             if part != SdwaPart::Whole {
                 operation.set_operand(source, TEMPORARIES[source as usize]);

@@ -19,11 +19,12 @@ struct Segments {
     Divisor chunks_per_segment;
     u32 chunk_length;
     u32 log2_team_size;
-    // A thread takes one member at a time, or VECTOR_WIDTH members that are consecutive in memory.
+    // A thread takes one member at a time, or VECTOR_WIDTH members that are consecutive in memory. The host chooses
+    // vectors only if the members divide into whole ones, so there is no tail.
     u32 log2_vector_width;
     // Whether the threads of a team are neighbours. If not, neighbouring threads take neighbouring segments.
     u32 teams_are_contiguous;
-    // Whether this is a second launch, whose members are the partial results of the first.
+    // Whether this is a second launch, whose members are the partial results of the first. It has one chunk.
     u32 merges_partials;
 };
 

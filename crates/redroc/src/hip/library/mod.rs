@@ -63,6 +63,7 @@ impl<'a, T> HipView<'a, T> {
 /// Runs a handle's destructor if HIP still works. Libraries abort when they cannot free their memory, so after a
 /// fault the handle is leaked.
 pub(crate) fn unless_faulted<S: Default>(destroy: impl FnOnce() -> Result<S, LoadError>) -> Result<S, LoadError> {
+    // After a fault every HIP call returns an error, so a cheap one serves as the test.
     // SAFETY: the only argument is the result's place.
     let hip_works = unsafe { get!(|device| hip::hipGetDevice(device)) }.is_ok();
     if hip_works { destroy() } else { Ok(S::default()) }
@@ -79,6 +80,7 @@ impl HipStream {
     /// A capture would record that free. So during a capture the stream holds the handle, and drops it afterwards.
     pub(crate) fn retire(self: &Arc<Self>, handle: Arc<impl Any + Send + Sync>) {
         let stream = self.clone();
+        // This runs at once, or on another thread if this one is in a stream callback, where HIP must not be called.
         release::now_or_later(move || {
             let mut handle = Some(handle);
             // Dropping the handle inside keeps a capture from beginning between the check and the destructor.
@@ -154,7 +156,7 @@ impl HipStream {
         }
 
         // `claim` orders the stream after other streams' work on the blocks, and gives its lock, which is kept until
-        // `call` has returned.
+        // `call` has returned. During a capture it fails before it adds any wait.
         let mut queue = self.claim(&blocks)?;
         queue.refuse_in_capture(LIBRARY_CALL)?;
         queue.hold(owner);

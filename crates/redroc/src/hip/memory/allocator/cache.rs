@@ -31,8 +31,8 @@ use std::sync::Arc;
 use super::AllocatorStats;
 use super::free_list::{FreeList, FreeRange, RangeKind};
 
-/// A cached request is rounded up to a multiple of this, which keeps the blocks of a split segment aligned. It must be
-/// a multiple of the 256 bytes to which every buffer is aligned.
+/// The allocator rounds each request up to a multiple of this before it asks the cache, which keeps the blocks of a
+/// split segment aligned. It must be a multiple of the 256 bytes to which every buffer is aligned.
 pub(super) const GRANULE: usize = 512;
 /// What may be cached however little is in use. `allocator_stats` promises 64 MiB, and the other 16 MiB are a margin
 /// for rounding.
@@ -61,7 +61,7 @@ pub(super) struct Placement {
     pub address: usize,
     /// The size of the block, which is at least `requested`.
     bytes: usize,
-    /// What the buffer asked for.
+    /// The buffer's size, rounded up to a multiple of [`GRANULE`].
     requested: usize,
 }
 
@@ -164,7 +164,7 @@ impl<S> Cache<S> {
         [RangeKind::Segment, RangeKind::Gap].into_iter().flat_map(|kind| self.free.at_least(stream, kind, 0)).count()
     }
 
-    /// Whether a stream has at least `count` unused segments that a request could have whole.
+    /// Whether a stream has at least `count` unused segments that a request could have whole. `count` is not zero.
     pub fn has_whole_fits(&self, stream: &Arc<S>, requested: usize, count: usize) -> bool {
         // The segments come smallest first, so if this one is small enough, all before it are.
         let last = self.free.at_least(stream, RangeKind::Segment, requested).nth(count - 1);

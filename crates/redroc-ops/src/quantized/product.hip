@@ -108,7 +108,9 @@ template <class F> struct alignas(16) RoundedInput {
         UNROLL for (int i = 0; i < 8; i++) pack.set(i, u8(to_bits(fmaf(x[i], inverse_scale, 0x1.8p23f))));
         pack.store<8>(codes + 8 * threadIdx.x);
 
-        f32 scale = max_magnitude * (1.0f / 127);
+        // Bytes hold no infinity: its code is the low byte of a NaN, which differs between GPUs. Adding zero times the
+        // magnitude makes the scale NaN then, and so the product too.
+        f32 scale = fmaf(0.0f, max_magnitude, max_magnitude * (1.0f / 127));
         f32 sum = 0;
         // F::PIECES counts the pieces in a block of the format: 1 for blocks of 32 weights, and 8 for blocks of 256.
         if constexpr (F::PIECES == 1) {

@@ -38,6 +38,7 @@ impl RocSparse {
         self.stream().routine("sddmm", || self.check_and_run_sddmm(alpha, a, b, beta, c))
     }
 
+    /// The body of `sddmm`. An empty product calls it again, which through `sddmm` would name an error twice.
     fn check_and_run_sddmm<F: Unblocked, T: Scalar, I: Index>(
         &self,
         alpha: T,

@@ -4,12 +4,9 @@
 //! This file has what they share.
 
 mod cases;
-// These two files belong to other crates. `container` unpacks bundles of GPU code, and `model` lists the emulated GPUs.
+// This file belongs to `redroc`. It unpacks bundles of GPU code.
 #[path = "../../crates/redroc/src/code_object/container.rs"]
 mod container;
-#[path = "../../devices/redroc-emu/src/agent/model.rs"]
-#[allow(dead_code, reason = "the emulator uses the rest")]
-mod model;
 mod scan;
 
 use std::path::PathBuf;

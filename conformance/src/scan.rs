@@ -14,10 +14,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use redroc_isa::Isa;
+use redroc_targets::Target;
 use redroc_tests::Decoders;
 
 use crate::container::{self, Flaw};
-use crate::model::{self, Model};
 
 const LIBRARIES: [&str; 7] = ["rocblas", "hipblaslt", "rocfft", "rocrand", "rocsolver", "rocsparse", "MIOpen"];
 /// This many forms of each opcode in each file are also compared with LLVM's disassembler.
@@ -55,7 +55,7 @@ struct FileScan {
 
 /// The scan of one file's code for one instruction set.
 struct IsaScan {
-    model: &'static Model,
+    target: &'static Target,
     /// The emulator's decoder and LLVM's, whose `compare` gives an error if they disagree about an instruction.
     decoders: Decoders,
     tally: Tally,
@@ -108,9 +108,9 @@ fn kernel_files(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
 fn scan_file(path: &Path) -> Result<Vec<Tally>> {
     let mut scan = FileScan { isa_scans: Vec::new() };
     for (_, processor) in Isa::ALL {
-        let model = Model::named(processor).with_context(|| format!("the emulator has no {processor}"))?;
-        let decoders = Decoders::new(processor, model.wave_size());
-        scan.isa_scans.push(IsaScan { model, decoders, tally: Tally::default(), checked_forms: HashSet::new() });
+        let target = Target::named(processor).with_context(|| format!("the emulator has no {processor}"))?;
+        let decoders = Decoders::new(processor, target.wave_size());
+        scan.isa_scans.push(IsaScan { target, decoders, tally: Tally::default(), checked_forms: HashSet::new() });
     }
     scan.container(&std::fs::read(path)?)?;
     Ok(scan.isa_scans.into_iter().map(|isa_scan| isa_scan.tally).collect())
@@ -145,8 +145,8 @@ impl FileScan {
         if let Some(bundles) = file.section_by_name(".hip_fatbin") {
             return self.container(bundles.data()?);
         }
-        let machine = model::elf_machine(file.elf_header().e_flags.get(LittleEndian).0);
-        match self.isa_scans.iter_mut().find(|isa_scan| isa_scan.model.elf_machine == machine) {
+        let machine = redroc_targets::elf_machine(file.elf_header().e_flags.get(LittleEndian).0);
+        match self.isa_scans.iter_mut().find(|isa_scan| isa_scan.target.elf_machine == machine) {
             Some(isa_scan) => isa_scan.code_object(&file),
             None => Ok(()),
         }
@@ -180,7 +180,7 @@ impl IsaScan {
     fn instruction(&mut self, words: &[u32]) -> usize {
         let tally = &mut self.tally;
         tally.instructions += 1;
-        let decoded = match redroc_isa::decode(self.model.isa, words) {
+        let decoded = match redroc_isa::decode(self.target.isa, words) {
             Ok(decoded) => decoded,
             Err(error) => {
                 // `compare` gives `None` if LLVM rejects the words too, and otherwise an error with both decoders'

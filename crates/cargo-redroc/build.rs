@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 /// Each device library's package, after the prefix of the `*_DIGEST` variable that `carried.rs` reads.
 const DEVICES: [(&str, &str); 2] = [("EMULATOR", "redroc-emu"), ("NVIDIA", "redroc-nvidia")];
 /// The other redroc crates that the device libraries depend on.
-const DEVICE_DEPENDENCIES: [&str; 2] = ["redroc-isa", "redroc-sys"];
+const DEVICE_DEPENDENCIES: [&str; 3] = ["redroc-isa", "redroc-sys", "redroc-targets"];
 
 /// The settings of the `device` profile, in which the libraries are built.
 const PROFILE: [&str; 5] =

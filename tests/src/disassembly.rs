@@ -3,7 +3,7 @@
 //! The two agree on an instruction if they give it the same length and the same text. They spell some things
 //! differently, so both texts are first reduced to [`tokens`].
 
-use redroc_isa::Isa;
+use redroc_targets::{Isa, Target};
 
 use crate::Disassembler;
 
@@ -81,10 +81,8 @@ pub struct Decoders {
 impl Decoders {
     /// Decoders for any processor that the emulator has, such as `gfx1100`, with waves of `lanes` lanes.
     pub fn new(processor: &str, lanes: u32) -> Self {
-        let listed = Isa::ALL.into_iter().find(|&(_, name)| name == processor);
-        // `Isa::ALL` names one processor for each instruction set. The emulator's others are all RDNA 3.
-        let isa = listed.map_or(Isa::Gfx11, |(isa, _)| isa);
-        let for_text = Disassembler::new(processor, if isa.is_cdna() { 64 } else { 32 });
+        let isa = Target::named(processor).unwrap_or_else(|| panic!("the emulator has no {processor}")).isa;
+        let for_text = Disassembler::new(processor, isa.default_wave_size());
         Self { isa, for_text, for_length: Disassembler::new(processor, lanes) }
     }
 

@@ -6,11 +6,13 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use redroc_targets::TARGETS;
 
 /// Runs HIP programs and tests on an AMD GPU, an emulated one, or an NVIDIA GPU.
 #[derive(Parser)]
-#[command(name = "cargo-redroc", bin_name = "cargo redroc", version)]
+#[command(name = "cargo-redroc", bin_name = "cargo redroc", version, after_help = emulated_gpus_help())]
 pub struct Cli {
     #[command(flatten)]
     pub options: Options,
@@ -29,6 +31,9 @@ pub struct Options {
     /// How many GPUs to emulate [default: one per architecture].
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=16))]
     pub gpus: Option<u8>,
+    /// Each emulated GPU's memory, such as 8GiB or 512MiB [default: 16GiB].
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
+    pub memory: Option<u64>,
     /// On the emulator, also report overruns, uninitialised memory, races, divergent barriers and leaks.
     #[arg(long)]
     pub check: bool,
@@ -58,7 +63,7 @@ pub struct Options {
 impl Options {
     /// Whether the options say which GPUs to emulate.
     pub fn describes_emulator(&self) -> bool {
-        !self.arch.is_empty() || self.gpus.is_some()
+        !self.arch.is_empty() || self.gpus.is_some() || self.memory.is_some()
     }
 
     /// Whether the options ask for checks, statistics or a time limit, which only the emulator offers.
@@ -157,6 +162,28 @@ impl Cli {
             cargo.arguments.insert(0, "--".into());
         }
         cli
+    }
+}
+
+/// The end of `--help`: a line for each GPU that `--arch` takes.
+fn emulated_gpus_help() -> String {
+    let mut text = String::from("Emulated GPUs, for --arch:");
+    for target in TARGETS {
+        let kind = if target.is_integrated { ", integrated" } else { "" };
+        text += &format!("\n  {:9}{}{kind}", target.processor, target.product);
+    }
+    text
+}
+
+/// Parses a size with a unit, and returns its bytes.
+fn parse_memory(text: &str) -> Result<u64, String> {
+    /// HIP takes some memory for itself as it starts.
+    const LEAST: ByteSize = ByteSize::mib(64);
+    /// More than any GPU has. The emulator reserves addresses for what is allocated, and the host has only so many.
+    const MOST: ByteSize = ByteSize::tib(1);
+    match text.parse::<ByteSize>() {
+        Ok(size) if (LEAST..=MOST).contains(&size) => Ok(size.as_u64()),
+        _ => Err("expected a size from 64MiB to 1TiB, such as 8GiB".into()),
     }
 }
 

@@ -15,6 +15,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use redroc_targets::{TARGETS, Target};
 
 use crate::cli::{Device, Options};
 use crate::fetch::Source;
@@ -23,9 +24,6 @@ use crate::{carried, fetch};
 
 /// The device file through which ROCm reaches the amdgpu driver.
 pub const KERNEL_DRIVER: &str = "/dev/kfd";
-
-/// The architectures that the emulator has, the default first. They are those of `redroc-emu`'s `agent/model.rs`.
-const EMULATED_PROCESSORS: [&str; 5] = ["gfx1100", "gfx1101", "gfx1102", "gfx90a", "gfx942"];
 
 /// NVIDIA's compute capabilities, from the oldest that CUDA 12 serves.
 const NVIDIA_PROCESSORS: [u32; 21] =
@@ -36,7 +34,9 @@ pub fn prepare(options: &Options) -> Result<Environment> {
     let mut environment = Environment::new()?;
     let report = match options.device {
         Device::Amd | Device::Nvidia if options.describes_emulator() => {
-            bail!("--arch and --gpus describe emulated GPUs; to compile for another architecture, set HIP_ARCH")
+            bail!(
+                "--arch, --gpus and --memory describe emulated GPUs; to compile for another architecture, set HIP_ARCH"
+            )
         }
         Device::Amd | Device::Nvidia if options.observes_emulator() => {
             bail!("--check, --stats, --stats-file and --time-limit work on the emulator only")
@@ -94,12 +94,13 @@ fn use_rocm(options: &Options, environment: &mut Environment) -> Result<String> 
 /// The processor of each GPU to emulate. A single architecture is repeated for all the GPUs that `--gpus` asks for.
 fn emulated_gpus(options: &Options) -> Result<Vec<&str>> {
     let mut gpus: Vec<&str> = options.arch.iter().map(|arch| arch.processor()).collect();
-    if let Some(unknown) = gpus.iter().find(|gpu| !EMULATED_PROCESSORS.contains(gpu)) {
-        bail!("the emulator has no {unknown}; it has {}", EMULATED_PROCESSORS.join(", "));
+    if let Some(unknown) = gpus.iter().find(|gpu| Target::named(gpu).is_none()) {
+        let known: Vec<&str> = TARGETS.iter().map(|target| target.processor).collect();
+        bail!("the emulator has no {unknown}; it has {}", known.join(", "));
     }
     let count = options.gpus.map_or(gpus.len().max(1), usize::from);
     if gpus.len() <= 1 {
-        gpus = vec![gpus.first().unwrap_or(&EMULATED_PROCESSORS[0]); count];
+        gpus = vec![gpus.first().unwrap_or(&Target::DEFAULT_PROCESSOR); count];
     }
     ensure!(gpus.len() == count, "--gpus asks for {count} GPUs, but --arch names {}", gpus.len());
     Ok(gpus)
@@ -112,6 +113,9 @@ fn use_emulator(options: &Options, environment: &mut Environment) -> Result<Stri
     // Preloading makes the emulator win even over an HSA runtime that HIP's own run path leads to.
     environment.preload(carried::HSA_RUNTIME);
     environment.set("REDROC_EMU_GPUS", gpus.join(","));
+    if let Some(bytes) = options.memory {
+        environment.set("REDROC_EMU_MEMORY", bytes.to_string());
+    }
     set_observation_variables(options, environment)?;
 
     let rocm = use_rocm(options, environment)?;

@@ -8,8 +8,8 @@
 //! ```
 //!
 //! Device memory is host memory, at the same addresses. Each queue is a thread, which spreads a
-//! kernel's workgroups over the cores. `redroc-isa` executes the instructions, and is the only redroc
-//! crate that this one depends on.
+//! kernel's workgroups over the cores. `redroc-isa` executes the instructions, and `redroc-targets`
+//! describes the GPUs. This crate depends on no other of redroc's.
 //!
 //! # Layers
 //!

@@ -6,10 +6,10 @@
 
 use std::sync::OnceLock;
 
+use crate::Isa;
 use crate::decode::{Decoded, Format, Opcode, decode};
 use crate::exec::{Lowering, Op};
 use crate::fault::Cause;
-use crate::isa::Isa;
 
 /// How many words of code one [`Page`] covers.
 /// The number affects only speed and the use of memory.

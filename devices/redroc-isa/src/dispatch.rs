@@ -5,8 +5,8 @@
 
 use std::array::from_fn;
 
+use crate::Isa;
 use crate::code::Code;
-use crate::isa::Isa;
 use crate::wave::Mode;
 
 /// The 64 bytes that tell the hardware how to start a kernel.

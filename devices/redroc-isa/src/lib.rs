@@ -9,7 +9,8 @@
 //! A [`Runner`] executes the workgroups of a [`Dispatch`], one instruction for a whole wave at a time. A kernel's
 //! addresses are the host's own, and each access is first checked against the regions that a [`Host`] vouches for.
 //!
-//! This crate is internal to redroc's emulator. It knows nothing of HSA, and depends on no other redroc crate.
+//! This crate is internal to redroc's emulator. It knows nothing of HSA. How the instruction sets differ is in
+//! `redroc-targets`, where a new GPU starts.
 //!
 //! # Layers
 //!
@@ -28,7 +29,6 @@
 //! | `wave` | One wave's registers. |
 //! | `host`, `fault`, `counts` | What the crate needs from its caller, and what it reports. |
 //! | `decode` | Turns machine words into instructions, and prints them. It knows nothing of their meanings. |
-//! | `isa` | The instruction sets, and a table of how they differ. A new GPU target starts here. |
 //!
 //! # Terms
 //!
@@ -45,7 +45,6 @@ mod dispatch;
 mod exec;
 mod fault;
 mod host;
-mod isa;
 mod launch;
 mod memory;
 mod run;
@@ -56,7 +55,8 @@ pub use code::Code;
 pub use counts::Counts;
 pub use decode::{DecodeError, Decoded, decode};
 pub use dispatch::{Dispatch, KernelDescriptor};
+pub use exec::implemented;
 pub use fault::{Access, Cause, Fault, Origin, Rival, Sink};
 pub use host::{Host, PRIVATE_APERTURE, Region, SHARED_APERTURE};
-pub use isa::Isa;
+pub use redroc_targets::Isa;
 pub use run::Runner;

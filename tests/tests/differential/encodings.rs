@@ -100,7 +100,7 @@ fn every_implemented_opcode_decodes_as_llvm_says() {
         let mut rng = SmallRng::seed_from_u64(1);
         let mut differences = BTreeMap::new();
         // How many times each opcode has decoded as LLVM says.
-        let mut agreed: BTreeMap<_, _> = isa.implemented().into_iter().map(|name| (name, 0)).collect();
+        let mut agreed: BTreeMap<_, _> = redroc_isa::implemented(isa).into_iter().map(|name| (name, 0)).collect();
         for (fixed, free) in templates(isa) {
             // 40 tries, and up to 1,000 while an implemented opcode that has turned up (`pending`) has no match. Both
             // counts are arbitrary. If they are too low, the test fails with an opcode that was never compared.

@@ -6,7 +6,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Agent, GPU_MEMORY_BYTES, Gpu, MAX_QUEUE_PACKETS, MAX_WORKGROUP_THREADS};
+use super::{Agent, Gpu, MAX_QUEUE_PACKETS, MAX_WORKGROUP_THREADS, gpu_memory_bytes};
 use crate::clock::{self, GPU_CLOCK_HZ, SYSTEM_CLOCK_HZ};
 use crate::ffi::{AttributeOut, Result, Status};
 
@@ -75,6 +75,9 @@ const SCRATCH_LIMIT_MAX: u32 = 0xa116;
 const SCRATCH_LIMIT_CURRENT: u32 = 0xa117;
 const CLOCK_COUNTERS: u32 = 0xa118;
 
+/// The bit of `MEMORY_PROPERTIES` by which HIP knows an integrated GPU.
+const IS_APU_BIT: u32 = 1;
+
 // `hsa_isa_info_t`.
 const ISA_NAME_LENGTH: u32 = 0;
 const ISA_NAME: u32 = 1;
@@ -98,15 +101,15 @@ fn cpu_info(attribute: u32, value: AttributeOut) -> Result {
 }
 
 fn gpu_info(agent: Agent, attribute: u32, value: AttributeOut) -> Result {
-    let Gpu { model, used_bytes } = agent.gpu()?;
+    let Gpu { target, used_bytes } = agent.gpu()?;
     match attribute {
         // Which GPU this is.
-        NAME => value.set_text::<NAME_BYTES>(model.processor),
+        NAME => value.set_text::<NAME_BYTES>(target.processor),
         VENDOR_NAME => value.set_text::<NAME_BYTES>("AMD"),
-        PRODUCT_NAME => value.set_text::<NAME_BYTES>(&format!("redroc emulator ({})", model.processor)),
+        PRODUCT_NAME => value.set_text::<NAME_BYTES>(&format!("redroc emulator ({})", target.processor)),
         UUID => value.set_text::<UUID_BYTES>(&format!("GPU-{:016x}", agent.node())),
         NODE | DRIVER_NODE_ID | DRIVER_UID => value.set(agent.node()),
-        CHIP_ID => value.set(model.pci_device),
+        CHIP_ID => value.set(target.pci_device),
         BDFID => value.set(agent.node() << 8), // each GPU is device 0 of a PCI bus of its own
         DOMAIN | ASIC_REVISION | ASIC_FAMILY_ID | UCODE_VERSION | SDMA_UCODE_VERSION => value.set(0u32),
         // A GPU's handle doubles as the handle of its instruction set.
@@ -125,11 +128,12 @@ fn gpu_info(agent: Agent, attribute: u32, value: AttributeOut) -> Result {
         FAST_F16_OPERATION => value.set(true),
         COOPERATIVE_QUEUES | SVM_DIRECT_HOST_ACCESS => value.set(false),
         IOMMU_SUPPORT => value.set(0u32),
-        MEMORY_PROPERTIES | AQL_EXTENSIONS => value.set([0u8; 8]),
+        AQL_EXTENSIONS => value.set([0u8; 8]),
+        MEMORY_PROPERTIES => value.set((u64::from(target.is_integrated) << IS_APU_BIT).to_le_bytes()),
         HDP_FLUSH => value.set([0usize; 2]), // no flush registers
 
         // The GPU's limits. Those on the number and the least size of queues are only plausible.
-        WAVEFRONT_SIZE => value.set(model.wave_size()),
+        WAVEFRONT_SIZE => value.set(target.wave_size()),
         WORKGROUP_MAX_DIM => value.set([MAX_WORKGROUP_THREADS as u16; 3]),
         WORKGROUP_MAX_SIZE => value.set(MAX_WORKGROUP_THREADS),
         GRID_MAX_DIM => value.set([u32::MAX; 3]),
@@ -137,20 +141,20 @@ fn gpu_info(agent: Agent, attribute: u32, value: AttributeOut) -> Result {
         QUEUES_MAX => value.set(128u32),
         QUEUE_MIN_SIZE => value.set(64u32),
         QUEUE_MAX_SIZE => value.set(MAX_QUEUE_PACKETS),
-        MEMORY_AVAIL => value.set(GPU_MEMORY_BYTES - used_bytes.load(Relaxed)),
-        SCRATCH_LIMIT_MAX | SCRATCH_LIMIT_CURRENT => value.set(GPU_MEMORY_BYTES),
+        MEMORY_AVAIL => value.set(gpu_memory_bytes() - used_bytes.load(Relaxed)),
+        SCRATCH_LIMIT_MAX | SCRATCH_LIMIT_CURRENT => value.set(gpu_memory_bytes()),
 
         // The hardware that the GPU claims to have. The bare numbers are only plausible.
-        COMPUTE_UNIT_COUNT | COOPERATIVE_COMPUTE_UNIT_COUNT => value.set(model.compute_units),
-        MAX_WAVES_PER_CU => value.set(32u32),
-        NUM_SIMDS_PER_CU => value.set::<u32>(if model.isa.is_cdna() { 4 } else { 2 }),
-        NUM_SHADER_ENGINES => value.set(model.compute_units.div_ceil(16)),
+        COMPUTE_UNIT_COUNT | COOPERATIVE_COMPUTE_UNIT_COUNT => value.set(target.compute_units),
+        MAX_WAVES_PER_CU => value.set(target.compute_unit.simds * target.compute_unit.waves_per_simd),
+        NUM_SIMDS_PER_CU => value.set(target.compute_unit.simds),
+        NUM_SHADER_ENGINES => value.set(target.compute_units.div_ceil(16)),
         NUM_SHADER_ARRAYS_PER_SE => value.set(2u32),
         NUM_XCC => value.set(1u32),                            // chiplets
         NUM_SDMA_ENG => value.set(2u32),                       // copy engines
         NUM_SDMA_XGMI_ENG => value.set(0u32),                  // copy engines for links between GPUs
         CACHE_SIZE => value.set([32u32 << 10, 6 << 20, 0, 0]), // bytes at each level
-        CACHELINE_SIZE => value.set(128u32),
+        CACHELINE_SIZE => value.set(target.compute_unit.cache_line_bytes),
         MEMORY_WIDTH => value.set(384u32), // bits
 
         // The GPU's clocks.
@@ -170,10 +174,10 @@ status_functions! {
     }
 
     fn hsa_isa_get_info_alt(isa: Agent, attribute: u32, value: AttributeOut) {
-        let model = isa.gpu()?.model;
+        let target = isa.gpu()?.target;
         // CDNA's names also list two features: error-correcting SRAM is on, and retrying after a page fault is off.
-        let features = if model.isa.is_cdna() { ":sramecc+:xnack-" } else { "" };
-        let name = format!("amdgcn-amd-amdhsa--{}{features}\0", model.processor);
+        let features = if target.isa.is_cdna() { ":sramecc+:xnack-" } else { "" };
+        let name = format!("amdgcn-amd-amdhsa--{}{features}\0", target.processor);
         match attribute {
             ISA_NAME_LENGTH => value.set(name.len() as u32),
             ISA_NAME => value.set_bytes(name.as_bytes()),

@@ -1,21 +1,19 @@
 //! Lists the devices that the emulator shows to HIP: the CPU, and the GPUs that `REDROC_EMU_GPUS` names. HSA, the
 //! runtime interface beneath HIP, calls them *agents*.
 //!
-//! [`model`] has the kinds of GPU, and [`info`] answers HIP's questions about an agent. The limits here are
-//! the same for every model.
+//! `redroc-targets` has the kinds of GPU, and [`info`] answers HIP's questions about an agent. The limits here are
+//! the same for every kind.
 
 mod info;
-mod model;
 
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 
-use crate::ffi::{Result, Status, UserData, iterate, report};
-use model::{MODELS, Model};
+use redroc_targets::Target;
 
-/// Each GPU's memory. Only what a program touches takes host memory.
-/// The 16 GiB is only a plausible size for a card.
-pub const GPU_MEMORY_BYTES: u64 = 16 << 30;
+use crate::ffi::{Result, Status, UserData, iterate, report};
+use crate::settings::SETTINGS;
+
 /// The most shared memory (LDS) that a workgroup may have.
 pub const MAX_SHARED_BYTES: u32 = 64 << 10;
 /// The hardware's limit.
@@ -23,20 +21,25 @@ pub const MAX_WORKGROUP_THREADS: u32 = 1024;
 /// The longest queue that HIP is told it may create. Queue lengths are powers of two.
 pub const MAX_QUEUE_PACKETS: u32 = 1 << 17;
 
+/// Each GPU's memory. Only what a program touches takes host memory.
+pub fn gpu_memory_bytes() -> u64 {
+    SETTINGS.gpu_memory_bytes.unwrap_or(Target::DEFAULT_MEMORY_BYTES)
+}
+
 /// One emulated GPU.
 pub struct Gpu {
-    pub model: &'static Model,
-    /// How much of [`GPU_MEMORY_BYTES`] is allocated.
+    pub target: &'static Target,
+    /// How much of [`gpu_memory_bytes`] is allocated.
     pub used_bytes: AtomicU64,
 }
 
-/// The GPUs that `REDROC_EMU_GPUS` lists, or else the first name in the list that is no model.
+/// The GPUs that `REDROC_EMU_GPUS` lists, or else the first name in the list that is no target.
 static GPUS: LazyLock<std::result::Result<Vec<Gpu>, String>> = LazyLock::new(|| {
-    let names = std::env::var("REDROC_EMU_GPUS").unwrap_or_else(|_| MODELS[0].processor.into());
+    let names = std::env::var("REDROC_EMU_GPUS").unwrap_or_else(|_| Target::DEFAULT_PROCESSOR.into());
     let mut gpus = Vec::new();
     for name in names.split(',') {
-        let model = Model::named(name).ok_or(name)?;
-        gpus.push(Gpu { model, used_bytes: AtomicU64::new(0) });
+        let target = Target::named(name).ok_or(name)?;
+        gpus.push(Gpu { target, used_bytes: AtomicU64::new(0) });
     }
     Ok(gpus)
 });

@@ -13,7 +13,7 @@ use redroc_isa::{Code, Isa};
 
 use super::elf::{CodeObject, KERNEL_SUFFIX, Symbol};
 use super::source;
-use crate::agent::{Agent, GPU_MEMORY_BYTES};
+use crate::agent::{Agent, gpu_memory_bytes};
 use crate::demangle::demangle;
 use crate::ffi::{Result, Status};
 use crate::memory::{self, Allocation, Origin};
@@ -41,12 +41,12 @@ impl Image {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 
         let file = CodeObject::parse(bytes)?;
-        let model = agent.gpu()?.model;
-        if !model.runs(file.flags()) {
+        let target = agent.gpu()?.target;
+        if !target.runs(file.flags()) {
             return Err(Status::INCOMPATIBLE);
         }
         let len = file.loaded_size()?;
-        if len > GPU_MEMORY_BYTES {
+        if len > gpu_memory_bytes() {
             return Err(Status::OUT_OF_RESOURCES);
         }
 
@@ -64,8 +64,8 @@ impl Image {
 
         let image = Arc::new(Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
-            isa: model.isa,
-            code: Code::new(model.isa, base + executable.offset, executable.bytes),
+            isa: target.isa,
+            code: Code::new(target.isa, base + executable.offset, executable.bytes),
             symbols: file.symbols(base, agent),
             memory: allocation,
             debug_file: if file.has_line_table() { bytes.to_vec() } else { Vec::new() },
@@ -124,7 +124,7 @@ mod tests {
     /// Returns whether the bytes load. If they do, the image must fit the GPU, and be found until it is unloaded.
     fn loads(bytes: &[u8]) -> bool {
         let Ok(image) = Image::load(bytes, Agent::FIRST_GPU, &HashMap::new()) else { return false };
-        assert!(image.memory.size() <= GPU_MEMORY_BYTES);
+        assert!(image.memory.size() <= gpu_memory_bytes());
         for symbol in &image.symbols {
             // The name is discarded: demangling a damaged symbol must only not panic.
             image.kernel_name(symbol.address);

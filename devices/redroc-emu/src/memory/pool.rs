@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use backtrace::Backtrace;
 
 use super::{Allocation, Origin, PAGE, Shadow};
-use crate::agent::{Agent, GPU_MEMORY_BYTES, Gpu, MAX_SHARED_BYTES};
+use crate::agent::{Agent, Gpu, MAX_SHARED_BYTES, gpu_memory_bytes};
 use crate::ffi::{AttributeOut, Result, Status, UserData, iterate};
 
 // `hsa_amd_memory_pool_global_flag_t`.
@@ -63,7 +63,7 @@ impl Pool {
         } else if self.is_shared_memory() {
             MAX_SHARED_BYTES.into()
         } else {
-            GPU_MEMORY_BYTES
+            gpu_memory_bytes()
         }
     }
 

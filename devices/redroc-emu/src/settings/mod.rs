@@ -29,6 +29,8 @@ pub struct Settings {
     pub stats_file: Option<PathBuf>,
     /// How long a kernel may run before it is stopped.
     pub time_limit: Option<Duration>,
+    /// Each GPU's memory, if it is not the usual size.
+    pub gpu_memory_bytes: Option<u64>,
     /// The longest random wait before a kernel or a copy, in microseconds.
     pub max_delay_us: u64,
     /// If set, kernels whose symbols do not start with this are skipped. That shows whether a test needs them.
@@ -54,6 +56,7 @@ impl Settings {
             print_stats: flag_var("REDROC_EMU_STATS")?,
             stats_file: path_var("REDROC_EMU_STATS_FILE"),
             time_limit,
+            gpu_memory_bytes: parsed_var("REDROC_EMU_MEMORY")?,
             max_delay_us: parsed_var("REDROC_EMU_DELAY_US")?.unwrap_or(0),
             only_kernels: parsed_var("REDROC_EMU_ONLY_KERNELS")?,
             error: None,

@@ -9,7 +9,7 @@
 
 use super::modifiers::{MemoryFlags, Modifiers};
 use super::opcode::{Opcode, Role, Size};
-use crate::isa::Isa;
+use crate::Isa;
 
 // The scalar registers with names of their own. These numbers hold for every instruction set, whatever its encodings
 // use.

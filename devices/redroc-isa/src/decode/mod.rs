@@ -23,7 +23,7 @@ pub(crate) use instruction::{ACCUMULATORS, EXEC, INLINE_FLOATS, Instruction, M0,
 pub(crate) use modifiers::{Dpp, Modifiers, RowPattern, SdwaPart, SdwaUnused};
 pub(crate) use opcode::{Format, Opcode, Role, Size};
 
-use crate::isa::Isa;
+use crate::Isa;
 use reader::Reader;
 
 /// One instruction, or a pair that issues together. It displays in the assembler's syntax.

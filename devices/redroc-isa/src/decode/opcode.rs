@@ -7,7 +7,7 @@
 use std::sync::OnceLock;
 
 use super::generated::{gfx11, gfx90a, gfx942};
-use crate::isa::Isa;
+use crate::Isa;
 
 /// An instruction encoding, by its name in AMD's manuals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -18,7 +18,7 @@ use super::DecodeError;
 use super::instruction::{Instruction, M0, Operand, Special, VCC};
 use super::modifiers::{Dpp, MemoryFlags, Modifiers, RowPattern};
 use super::opcode::{Field, Format, Opcode, Role, Size, Slot};
-use crate::isa::Isa;
+use crate::Isa;
 
 /// The source code that announces a word with a DPP16 pattern, by which the first source comes from another lane.
 pub(super) const DPP16: u32 = 250;

@@ -1,13 +1,13 @@
 //! Answers which GPU instructions the emulator implements, by trying to *lower* them: to find the functions that
 //! execute them.
 //!
-//! These methods are on the decoder's types, but live here so that `decode` needs to know nothing of `exec`.
+//! This lives here, and not beside the decoder's types, so that `decode` needs to know nothing of `exec`.
 
 use std::collections::BTreeSet;
 
 use super::lower::Lowering;
+use crate::Isa;
 use crate::decode::{Decoded, Opcode};
-use crate::isa::Isa;
 
 impl Decoded {
     /// Whether this crate can execute the instruction.
@@ -17,14 +17,12 @@ impl Decoded {
     }
 }
 
-impl Isa {
-    /// The mnemonics of the opcodes that this crate executes.
-    pub fn implemented(self) -> BTreeSet<&'static str> {
-        Opcode::all(self)
-            .iter()
-            // Placeholder operands are enough to make an instruction that can be lowered.
-            .filter(|opcode| Decoded::with_null_operands(self, opcode).is_executable())
-            .map(|opcode| opcode.name)
-            .collect()
-    }
+/// The mnemonics of an instruction set's opcodes that this crate executes.
+pub fn implemented(isa: Isa) -> BTreeSet<&'static str> {
+    Opcode::all(isa)
+        .iter()
+        // Placeholder operands are enough to make an instruction that can be lowered.
+        .filter(|opcode| Decoded::with_null_operands(isa, opcode).is_executable())
+        .map(|opcode| opcode.name)
+        .collect()
 }

@@ -29,6 +29,7 @@ mod value;
 mod vector;
 
 pub(crate) use context::Context;
+pub use coverage::implemented;
 pub(crate) use load_store::SCRATCH_DESCRIPTOR;
 pub(crate) use lower::Lowering;
 pub(crate) use op::{Handler, Op, OpClass, OpResult, Stop};

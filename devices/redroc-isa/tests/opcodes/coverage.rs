@@ -48,7 +48,7 @@ fn tested(isa: Isa) -> BTreeSet<&'static str> {
 fn the_list_holds_exactly_the_opcodes_without_a_case() {
     let mut errors = Vec::new();
     for (isa, processor) in Isa::ALL {
-        let untested = &isa.implemented() - &tested(isa);
+        let untested = &redroc_isa::implemented(isa) - &tested(isa);
         let listed = listed(processor);
         for opcode in &untested - &listed {
             errors.push(format!("{processor} {opcode} needs a case"));
@@ -82,7 +82,7 @@ fn the_list_is_sorted_and_names_known_processors() {
 fn most_opcodes_of_each_target_are_tested() {
     for (isa, processor) in Isa::ALL {
         let tested = tested(isa).len();
-        let implemented = isa.implemented().len();
+        let implemented = redroc_isa::implemented(isa).len();
         println!("{processor}: {tested} of {implemented} implemented opcodes are tested");
         assert!(100 * tested >= LEAST_PERCENT_TESTED * implemented, "{processor} is under {LEAST_PERCENT_TESTED}%");
     }

@@ -8,11 +8,11 @@
 //!
 //! The descriptor also gives bounds. An access outside them is no fault: a load gets zeros, and a store is dropped.
 
+use crate::Isa;
 use crate::decode::{Operand, Role};
 use crate::exec::{Context, Op, Stop};
 use crate::fault::Cause;
 use crate::host::PRIVATE_APERTURE;
-use crate::isa::Isa;
 use crate::memory::LaneAddresses;
 use crate::wave::{DataType, LANES, Wave, lanes_where, per_lane};
 

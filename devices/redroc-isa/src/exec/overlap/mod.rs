@@ -11,8 +11,8 @@ mod samples;
 
 use std::collections::BTreeSet;
 
+use crate::Isa;
 use crate::decode::{ACCUMULATORS, Decoded, EXEC, Instruction, Operand, Role, Size, VCC};
-use crate::isa::Isa;
 use machine::Machine;
 
 /// A `Role` says which operand is meant. Besides the sources `A`, `B` and `C`, there are the destination and the carry,
@@ -298,7 +298,7 @@ fn assert_overlaps_change_nothing(isa: Isa, is_wave64: bool, expected_opcodes: u
     let singles = samples.iter().filter(|sample| sample.second.is_none() && can_overlap(sample));
     let missed: Vec<&str> = singles.flat_map(Decoded::names).filter(|name| !tester.covered.contains(name)).collect();
     assert_eq!(missed, [""; 0]);
-    assert_eq!(tester.covered.len(), expected_opcodes, "of {} that are implemented", isa.implemented().len());
+    assert_eq!(tester.covered.len(), expected_opcodes, "of {} that are implemented", crate::implemented(isa).len());
 }
 
 // The opcodes that these counts leave out are stores, branches, waits and the like, which write no register or read

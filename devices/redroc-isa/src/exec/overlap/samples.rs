@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::{is_memory, is_register};
+use crate::Isa;
 use crate::decode::{Decoded, Dpp, Format, Instruction, Opcode, Operand, Role, decode};
-use crate::isa::Isa;
 
 /// How many words of an encoding are drawn for each opcode that it has room for.
 /// The number is not derived. It must be enough for every opcode to turn up, which `of_every_form` asserts.
@@ -132,7 +132,7 @@ fn made_runnable(mut decoded: Decoded) -> Decoded {
 pub(super) fn of_every_form(isa: Isa) -> Vec<Decoded> {
     // Any seed that draws every opcode would do.
     let mut rng = SmallRng::seed_from_u64(15);
-    let implemented = isa.implemented();
+    let implemented = crate::implemented(isa);
     let mut samples: BTreeMap<Form, Decoded> = BTreeMap::new();
     for encoding in encodings(isa) {
         for _ in 0..DRAWS << encoding.opcode_bits {

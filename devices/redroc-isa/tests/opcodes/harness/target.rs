@@ -85,7 +85,7 @@ impl Opcodes {
                 numbers.entry(mnemonic).or_default().push((encoding, number));
             }
         }
-        Self { implemented: isa.implemented(), numbers }
+        Self { implemented: redroc_isa::implemented(isa), numbers }
     }
 }
 

@@ -35,9 +35,14 @@ impl Isa {
         }
     }
 
+    /// The number of lanes in a wave, unless a kernel is compiled for another.
+    pub fn default_wave_size(self) -> u32 {
+        if self.features().has_wave32 { 32 } else { 64 }
+    }
+
     /// Returned by value, so that reading one field compiles to a test of `self`.
     #[inline(always)]
-    pub(crate) fn features(self) -> Features {
+    pub fn features(self) -> Features {
         match self {
             Self::Gfx11 => GFX11,
             Self::Gfx90a => GFX90A,
@@ -48,7 +53,7 @@ impl Isa {
 
 /// What one instruction set does differently from another.
 #[derive(Clone, Copy)]
-pub(crate) struct Features {
+pub struct Features {
     // Starting a kernel.
     /// A kernel may ask for 32-lane waves.
     pub has_wave32: bool,

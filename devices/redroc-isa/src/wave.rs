@@ -291,11 +291,9 @@ impl Wave {
     }
 
     /// Reads one word of an operand in both halves, whatever the wave's size.
+    #[inline(always)]
     pub fn all_lanes(&self, operand: Operand, word: usize) -> [u32; 2 * LANES] {
-        let halves = [0, 1].map(|half| self.word(operand, word, half, DataType::B32));
-        let mut all = [0; 2 * LANES];
-        all.copy_from_slice(halves.as_flattened());
-        all
+        bytemuck::cast([self.word(operand, word, 0, DataType::B32), self.word(operand, word, 1, DataType::B32)])
     }
 
     /// Writes `value(lane)` to one word of a vector operand, in the lanes of the whole wave that `mask` has.

@@ -1,4 +1,5 @@
-//! Emulates the vector conversions between types of 16 bits and more. Those of 8-bit floats are in `eight_bit`.
+//! Emulates the vector conversions between types of 16 bits and more. Those of 8-bit floats are in `eight_bit`, and
+//! those between `f16` and `f32` in `half_floats`.
 //!
 //! A name gives the result's type first: `cvt_f32_i32` makes a float from an integer. `pk` packs the conversions of two
 //! sources into one word. Unless the name says otherwise, a conversion to a float obeys the wave's rounding mode, and
@@ -44,13 +45,11 @@ fn unsigned_norm(value: impl Float) -> u16 {
 /// to write.
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
-        "cvt_f16_f32" => |wave, op, _| to_float::<f32, f16>(wave, op),
         "cvt_f16_i16" => |wave, op, _| to_float::<i16, f16>(wave, op),
         "cvt_f16_u16" => |wave, op, _| to_float::<u16, f16>(wave, op),
         "cvt_f32_f64" => |wave, op, _| to_float::<f64, f32>(wave, op),
         "cvt_f32_i32" => |wave, op, _| to_float::<i32, f32>(wave, op),
         "cvt_f32_u32" => |wave, op, _| to_float::<u32, f32>(wave, op),
-        "cvt_f32_f16" => op!(|a: f16| a.to_f32()),
         "cvt_f64_f32" => op!(|a: f32| f64::from(a)),
         "cvt_f64_i32" => op!(|a: i32| f64::from(a)),
         "cvt_f64_u32" => op!(|a: u32| f64::from(a)),

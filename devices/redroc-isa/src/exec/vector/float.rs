@@ -40,17 +40,18 @@ pub(super) fn map_rounded<A: Value, B: Value, C: Value, T: Float>(
     nearest: impl Fn(A, B, C) -> T,
     directed: fn(A, B, C, Round) -> T,
 ) -> OpResult {
-    #[inline(never)]
-    fn map_directed<A: Value, B: Value, C: Value, T: Float>(
-        wave: &mut Wave,
-        op: &Op,
-        directed: fn(A, B, C, Round) -> T,
-    ) -> OpResult {
-        let round = T::rounding(wave.mode);
-        map(wave, op, |a, b, c| directed(a, b, c, round))
-    }
-
     if wave.mode.rounds_to_nearest(T::TYPE) { map(wave, op, nearest) } else { map_directed(wave, op, directed) }
+}
+
+/// Like [`map`], for a function that also takes the direction in which the wave rounds.
+#[inline(never)]
+pub(super) fn map_directed<A: Value, B: Value, C: Value, T: Float>(
+    wave: &mut Wave,
+    op: &Op,
+    directed: fn(A, B, C, Round) -> T,
+) -> OpResult {
+    let round = T::rounding(wave.mode);
+    map(wave, op, |a, b, c| directed(a, b, c, round))
 }
 
 /// A sum in software, rounded in the given direction. [`soft_mul`] and [`soft_fma`] are the same for their operations.

@@ -106,6 +106,13 @@ pub(super) fn map_indexed<A: Value, B: Value, C: Value, R: LaneResult>(
     Ok(())
 }
 
+/// Reads a source in all lanes of one half, with its modifiers applied, for a handler that cannot use [`map`].
+#[inline(always)]
+pub(super) fn read_source<T: Value>(wave: &mut Wave, op: &Op, role: Role, half: usize) -> Lanes<T> {
+    let source = prepare_source(wave, op, role, half, T::TYPE);
+    per_lane(|lane| read_lane(&wave.vectors[half & 1], source, lane))
+}
+
 /// Returns what [`read_lane`] needs to read a source: the number of a register that holds it as the operation is to
 /// see it, staging it if need be. For a source that is a mask, it returns this half's bits instead.
 #[inline(always)]

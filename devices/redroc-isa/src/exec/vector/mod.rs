@@ -40,6 +40,7 @@ mod dot;
 pub(super) mod dpp;
 mod eight_bit;
 mod float;
+mod half_floats;
 pub(super) mod indexed;
 mod integer;
 mod lanewise;
@@ -55,6 +56,8 @@ use super::Handler;
 pub(super) fn handler(name: &str, clamp: bool) -> Option<Handler> {
     // These families need no other handler for `clamp`, since a floating-point result is clamped as it is written.
     let families = [
+        // This comes first, since it has faster handlers for a few of the next family's operations.
+        half_floats::handler,
         float::handler,
         convert::handler,
         compare::handler,

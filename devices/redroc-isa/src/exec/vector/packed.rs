@@ -15,6 +15,7 @@ use half::f16;
 use rustc_apfloat::Round;
 
 use super::float::{max, min, soft_add, soft_fma, soft_mul};
+use super::half_floats::{fma_for_f16, narrow, narrow_pairs, widen, widen_pairs};
 use super::integer::wrap_or_saturate;
 use super::lanewise::{finish_float, write_16_bit_result, write_result};
 use crate::decode::{Operand, Role};
@@ -42,7 +43,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
 
         "pk_add_f16" => |wave, op, _| map_f16_pairs(wave, op, |a, b, _| a + b, |a, b, _, round| soft_add(a, b, round)),
         "pk_mul_f16" => |wave, op, _| map_f16_pairs(wave, op, |a, b, _| a * b, |a, b, _, round| soft_mul(a, b, round)),
-        "pk_fma_f16" | "pk_fmac_f16" => |wave, op, _| map_f16_pairs(wave, op, Float::fma, soft_fma),
+        "pk_fma_f16" | "pk_fmac_f16" => |wave, op, _| map_f16_pairs(wave, op, fma_for_f16, soft_fma),
         "pk_min_f16" => |wave, op, _| select_f16_pairs(wave, op, min),
         "pk_max_f16" => |wave, op, _| select_f16_pairs(wave, op, max),
 
@@ -59,7 +60,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
 }
 
 /// A source's 16-bit values for the low and the high result, in the low and the high half of each word.
-#[inline(never)]
+#[inline(always)]
 pub(super) fn read_pair(wave: &Wave, op: &Op, role: Role, half: usize, data_type: DataType) -> Lanes {
     let modifiers = op.modifiers;
     let low_shift = if role.is_set_in(modifiers.op_sel) { 16 } else { 0 };
@@ -68,20 +69,29 @@ pub(super) fn read_pair(wave: &Wave, op: &Op, role: Role, half: usize, data_type
     let signs = (u32::from(role.is_set_in(modifiers.neg)) << 15) | (u32::from(role.is_set_in(modifiers.abs)) << 31);
 
     // The operand's first register, with no modifiers applied yet.
-    let words = wave.word(op.operand(role), 0, half, data_type);
-    let pairs = per_lane(|lane| ((words[lane] >> low_shift) & 0xffff | (words[lane] >> high_shift << 16)) ^ signs);
-    if wave.mode.flushes_inputs(data_type) {
-        pairs.map(|pair| pack(unpack::<f16>(pair, 0).flushed(), unpack::<f16>(pair, 1).flushed()))
-    } else {
-        pairs
+    let mut pairs = wave.word(op.operand(role), 0, half, data_type);
+    if (low_shift, high_shift, signs) != (0, 16, 0) {
+        pairs = per_lane(|lane| ((pairs[lane] >> low_shift) & 0xffff | (pairs[lane] >> high_shift << 16)) ^ signs);
     }
+    if wave.mode.flushes_inputs(data_type) {
+        pairs = map_each_f16(pairs, f16::flushed);
+    }
+    pairs
+}
+
+/// Applies `function` to both `f16` values of each word.
+#[inline(never)]
+fn map_each_f16(pairs: Lanes, function: impl Fn(f16) -> f16) -> Lanes {
+    per_lane(|lane| pack(function(unpack(pairs[lane], 0)), function(unpack(pairs[lane], 1))))
 }
 
 /// Carries out a packed operation on 16-bit values, by applying `function` for each lane's low and high result.
 #[inline(always)]
 fn map_pairs<T: Value>(wave: &mut Wave, op: &Op, function: impl Fn(T, T, T) -> T) -> OpResult {
     for half in wave.halves() {
-        let [a, b, c] = Role::SOURCES.map(|role| read_pair(wave, op, role, half, T::TYPE));
+        let a = read_pair(wave, op, Role::A, half, T::TYPE);
+        let b = read_pair(wave, op, Role::B, half, T::TYPE);
+        let c = read_pair(wave, op, Role::C, half, T::TYPE);
         let result = |lane: usize, index: usize| {
             function(unpack(a[lane], index), unpack(b[lane], index), unpack(c[lane], index))
         };
@@ -101,21 +111,42 @@ fn map_exact_pairs<T: Value + Into<i64> + TryFrom<i64>>(
     map_pairs(wave, op, |a: T, b, c| wrap_or_saturate(op, exact(a.into(), b.into(), c.into())))
 }
 
-/// [`map_pairs`] for `f16` arithmetic, which is `nearest` when rounding to nearest, and `directed` in the other modes.
+/// Carries out packed `f16` arithmetic. When rounding to nearest it is `nearest`, which works in `f32` as `half_floats`
+/// explains. In the other modes it is `directed`.
 #[inline(always)]
 fn map_f16_pairs(
     wave: &mut Wave,
     op: &Op,
-    nearest: impl Fn(f16, f16, f16) -> f16,
+    nearest: impl Fn(f32, f32, f32) -> f32,
     directed: fn(f16, f16, f16, Round) -> f16,
 ) -> OpResult {
-    let mode = wave.mode;
-    // `finish_float` applies the output modifiers, such as `clamp`, and flushes a denormal result if the mode asks.
-    if mode.rounds_to_nearest(DataType::F16) {
-        map_pairs(wave, op, |a, b, c| finish_float(nearest(a, b, c), op, mode))
-    } else {
+    #[inline(never)]
+    fn map_directed(wave: &mut Wave, op: &Op, directed: fn(f16, f16, f16, Round) -> f16) -> OpResult {
+        let mode = wave.mode;
         map_pairs(wave, op, |a, b, c| finish_float(directed(a, b, c, f16::rounding(mode)), op, mode))
     }
+
+    let mode = wave.mode;
+    if !mode.rounds_to_nearest(DataType::F16) {
+        return map_directed(wave, op, directed);
+    }
+    for half in wave.halves() {
+        let a = widen_pairs(&read_pair(wave, op, Role::A, half, DataType::F16));
+        let b = widen_pairs(&read_pair(wave, op, Role::B, half, DataType::F16));
+        let c = widen_pairs(&read_pair(wave, op, Role::C, half, DataType::F16));
+        let mut values = [0.0; 2 * LANES];
+        for (index, value) in values.iter_mut().enumerate() {
+            *value = nearest(a[index], b[index], c[index]);
+        }
+
+        let mut results = narrow_pairs(&values);
+        if !op.has_plain_result || mode.flushes_outputs(DataType::F16) {
+            // `finish_float` applies the output modifiers, such as `clamp`, and flushes a denormal if the mode asks.
+            results = map_each_f16(results, |value| finish_float(value, op, mode));
+        }
+        write_result(wave, op, half, wave.active_lanes(half), results);
+    }
+    Ok(())
 }
 
 /// [`map_pairs`] for the minimum or maximum of two `f16`.
@@ -213,37 +244,49 @@ enum MixedResult {
 fn mixed_fma(wave: &mut Wave, op: &Op, result: MixedResult) -> OpResult {
     let mode = wave.mode;
     for half in wave.halves() {
-        let [a, b, c] = Role::SOURCES.map(|role| read_mixed(wave, op, role, half));
+        let a = read_mixed(wave, op, Role::A, half);
+        let b = read_mixed(wave, op, Role::B, half);
+        let c = read_mixed(wave, op, Role::C, half);
         let active = wave.active_lanes(half);
         let values = per_lane(|lane| a[lane].mul_add(b[lane], c[lane]));
         if result == MixedResult::F32 {
             write_result(wave, op, half, active, values);
-        } else {
-            let narrowed = values.map(|value| finish_float(f16::from_f32(value), op, mode).raw() as u32);
-            write_16_bit_result(wave, op, half, active, &narrowed, result == MixedResult::HighF16);
+            continue;
         }
+
+        let bits = narrow(&values);
+        let mut narrowed = per_lane(|lane| u32::from(bits[lane]));
+        if !op.has_plain_result || mode.flushes_outputs(DataType::F16) {
+            narrowed = per_lane(|lane| finish_float(f16::from_bits(bits[lane]), op, mode).raw() as u32);
+        }
+        write_16_bit_result(wave, op, half, active, &narrowed, result == MixedResult::HighF16);
     }
     Ok(())
 }
 
 /// A source of [`mixed_fma`]. Here `op_sel_hi` marks the source as an `f16`, `op_sel` picks its half of the register,
 /// and `abs` and `neg` take the magnitude and negate, as in unpacked operations.
-#[inline]
+#[inline(always)]
 fn read_mixed(wave: &Wave, op: &Op, role: Role, half: usize) -> Lanes<f32> {
     let modifiers = op.modifiers;
     let is_f16 = role.is_set_in(modifiers.op_sel_hi);
     let data_type = if is_f16 { DataType::F16 } else { DataType::F32 };
     let flushes = wave.mode.flushes_inputs(data_type);
 
-    wave.word(op.operand(role), 0, half, data_type).map(|word| {
-        let mut as_f16 = unpack::<f16>(word, role.is_set_in(modifiers.op_sel).into());
-        let mut as_f32 = f32::from_bits(word);
+    let mut words = wave.word(op.operand(role), 0, half, data_type);
+    let values = if is_f16 {
         if flushes {
-            as_f16 = as_f16.flushed();
-            as_f32 = as_f32.flushed();
+            words = map_each_f16(words, f16::flushed);
         }
-        let value = if is_f16 { as_f16.to_f32() } else { as_f32 };
-        let value = if role.is_set_in(modifiers.abs) { value.abs() } else { value };
-        if role.is_set_in(modifiers.neg) { -value } else { value }
-    })
+        let shift = if role.is_set_in(modifiers.op_sel) { 16 } else { 0 };
+        widen(&per_lane(|lane| (words[lane] >> shift) as u16))
+    } else if flushes {
+        per_lane(|lane| f32::from_bits(words[lane]).flushed())
+    } else {
+        per_lane(|lane| f32::from_bits(words[lane]))
+    };
+
+    let cleared_bit = u32::from(role.is_set_in(modifiers.abs)) << 31;
+    let flipped_bit = u32::from(role.is_set_in(modifiers.neg)) << 31;
+    per_lane(|lane| f32::from_bits((values[lane].to_bits() & !cleared_bit) ^ flipped_bit))
 }

@@ -1,5 +1,5 @@
 //! What the workspace's tests share: child processes, awkward data, damaged input, the host's C compiler,
-//! LLVM, and a made-up `/sys`.
+//! LLVM, a made-up `/sys`, and the emulator posing as an installed ROCm.
 //!
 //! The tests that span crates are beside this library, in `tests/`. Of redroc's crates it depends
 //! on the decoder alone, and only with the feature `decoders`.
@@ -12,6 +12,8 @@ mod damage;
 mod disassembly;
 mod llvm;
 mod metered;
+#[cfg(unix)]
+mod posed;
 pub mod samples;
 #[cfg(unix)]
 mod sysfs;
@@ -25,6 +27,8 @@ pub use damage::survives_damage;
 pub use disassembly::Decoders;
 pub use llvm::Disassembler;
 pub use metered::{Metered, within_budget};
+#[cfg(unix)]
+pub use posed::PosedRocm;
 #[cfg(unix)]
 pub use sysfs::{Card, Sysfs};
 

@@ -119,6 +119,8 @@ pub enum Action {
         #[arg(long, hide = true)]
         examine: bool,
     },
+    /// Check and time the GPU and ROCm's libraries, and print a report to paste into an issue.
+    Selftest(crate::selftest::Arguments),
     /// Show each AMD GPU's memory, load, temperature, power, clocks, fan and processes.
     Smi {
         /// Print JSON.

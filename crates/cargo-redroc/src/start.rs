@@ -142,7 +142,9 @@ pub fn command(words: &[OsString]) -> Result<Command> {
             let needed = fetch::needed_by(&program.file);
             let root = fetch_root(&source, &needed)?;
             command = program.under_fetched_linker(&root);
-            configure_fetched_rocm(&mut command, &root, &source.release, !needed.is_empty());
+            // This command has no library fetched for it, but its self-test uses those that are there.
+            let is_this_command = env::current_exe().is_ok_and(|this| this == program.file);
+            configure_fetched_rocm(&mut command, &root, &source.release, is_this_command || !needed.is_empty());
             fetched_root = Some(root);
         }
     } else {

@@ -23,7 +23,8 @@ const REACH: &[(&str, &[Area])] = &[
     ("crates/redroc/src/smi/", &[Unit, Docs, Package, Smi, Command]),
     ("crates/redroc/src/solver/", &[Unit, Docs, Package, Solver, Pressure]),
     ("crates/redroc/src/sparse/", &[Unit, Docs, Package, Sparse, Pressure]),
-    ("crates/redroc-ops/", &[Unit, Docs, Package, Tensors, Candle]),
+    ("crates/redroc-ops/", &[Unit, Docs, Package, Tensors, Candle, Command]),
+    ("crates/redroc-selftest/", &[Unit, Package, Command]),
     ("crates/redroc-array/", &[Unit, Docs, Package, Tensors]),
     ("kernels/", &[Unit, Docs, Package, Kernels]),
     ("candle/", &[Candle]),
@@ -85,7 +86,10 @@ mod tests {
 
     #[test]
     fn a_change_reaches_its_users_and_no_further() {
-        assert_eq!(affected_by("crates/redroc-ops/src/gather/gather.hip"), [Unit, Docs, Package, Tensors, Candle]);
+        assert_eq!(
+            affected_by("crates/redroc-ops/src/gather/gather.hip"),
+            [Unit, Docs, Package, Tensors, Candle, Command]
+        );
         assert_eq!(affected_by("crates/redroc-ops/tests/ops/gathers.rs"), [Tensors]);
         assert_eq!(affected_by("CONTRIBUTING.md"), []);
     }

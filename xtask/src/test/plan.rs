@@ -192,6 +192,8 @@ fn kernels() -> Vec<Suite> {
 fn tools() -> Vec<Suite> {
     let without_rocm = String::from_iter(UNIT_TESTS_WITH_ROCM.map(|name| format!("--skip {name} ")));
     vec![
+        Suite::test(Command, "selftest").ci([Host]),
+        Suite::tests(Command, "selftest-whole", "--test selftest", "--ignored").full([Host]),
         Suite::test(Command, "cli").ci([RDNA]).full(THOROUGH),
         Suite::tests(Docs, "doctests", "--doc", "").ci([RDNA]).full(THOROUGH).hardware(),
         Suite::tests(Emulator, "differential", "--test differential", "--skip encodings::")

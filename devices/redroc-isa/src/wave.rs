@@ -296,6 +296,15 @@ impl Wave {
         bytemuck::cast([self.word(operand, word, 0, DataType::B32), self.word(operand, word, 1, DataType::B32)])
     }
 
+    /// Reads one word of an operand from the given lanes of the whole wave. A lane that `readable` lacks gives zero, as
+    /// does a number from 64 up.
+    #[inline(never)]
+    pub fn gather(&self, operand: Operand, word: usize, sources: &Lanes, readable: u64) -> Lanes {
+        let values = self.all_lanes(operand, word);
+        let gathered = per_lane(|lane| values[sources[lane] as usize % (2 * LANES)]);
+        per_lane(|lane| if has_lane(readable, sources[lane]) { gathered[lane] } else { 0 })
+    }
+
     /// Writes `value(lane)` to one word of a vector operand, in the lanes of the whole wave that `mask` has.
     #[inline(always)]
     pub fn set_lanes(&mut self, operand: Operand, word: usize, mask: u64, value: impl Fn(usize) -> u32) {
@@ -325,6 +334,13 @@ pub(crate) fn per_lane<T: Copy + Default>(mut value: impl FnMut(usize) -> T) -> 
         *slot = value(lane);
     }
     values
+}
+
+/// Whether a mask of a whole wave has this lane. It works on 32-bit words, so that more lanes fit a host register.
+#[inline(always)]
+pub(crate) fn has_lane(mask: u64, lane: u32) -> bool {
+    let word = if lane < 32 { mask as u32 } else { (mask >> 32) as u32 };
+    (lane < 64) & (word.wrapping_shr(lane) & 1 != 0)
 }
 
 /// A bit for each lane of a half that passes `test`.

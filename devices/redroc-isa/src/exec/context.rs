@@ -3,7 +3,8 @@
 //!
 //! This is the one place where memory meets the *checker*, the optional mode that reports races, overruns and uses of
 //! uninitialised data. Handlers make their accesses through a [`Context`], which passes each to the [`Checker`] if
-//! there is one, and straight to [`Memory`] if not.
+//! there is one, and straight to [`Memory`] if not. Only the fast path in `load_store::direct` goes round this, and
+//! only when there is no checker.
 
 use super::op::{OpResult, Stop};
 use crate::check::Checker;
@@ -56,12 +57,6 @@ impl<'a> Context<'a> {
             self.latest_time = self.host.clock();
         }
         self.latest_time
-    }
-
-    /// The workgroup's shared memory, for direct access. It is empty if the checker must see each access.
-    #[inline(always)]
-    pub fn unchecked_shared_bytes(&mut self) -> &mut [u8] {
-        if self.checker.is_some() { &mut [] } else { self.memory.shared_bytes() }
     }
 
     /// Loads `BYTES` bytes per lane.

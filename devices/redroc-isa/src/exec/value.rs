@@ -100,9 +100,15 @@ pub(super) trait Float:
         (self.raw() >> Self::FRACTION_BITS) as i32 & Self::MAX_EXPONENT
     }
 
+    /// Whether any of these bits is set. A narrow type is tested in 32 bits, so that more lanes fit a host register.
+    #[inline(always)]
+    fn has_any(self, bits: u64) -> bool {
+        if size_of::<Self>() <= 4 { self.raw() as u32 & bits as u32 != 0 } else { self.raw() & bits != 0 }
+    }
+
     #[inline(always)]
     fn has_sign_bit(self) -> bool {
-        self.raw() & Self::SIGN != 0
+        self.has_any(Self::SIGN)
     }
 
     #[inline(always)]
@@ -113,7 +119,7 @@ pub(super) trait Float:
 
     #[inline(always)]
     fn is_signalling(self) -> bool {
-        self.is_nan() && self.raw() & Self::QUIET == 0
+        self.is_nan() & !self.has_any(Self::QUIET)
     }
 
     /// The quiet form of a NaN.

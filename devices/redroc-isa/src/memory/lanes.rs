@@ -80,12 +80,12 @@ impl LaneAddresses {
     }
 }
 
-/// Gathers one lane's words of the data.
+/// Gathers one lane's words of up to four registers.
 #[inline(always)]
-pub(crate) fn lane_bytes(data: &LaneData, lane: usize) -> LaneBytes {
+pub(crate) fn lane_bytes(data: &[Lanes], lane: usize) -> LaneBytes {
     let mut bytes = [0; 16];
-    for (word, chunk) in bytes.as_chunks_mut().0.iter_mut().enumerate() {
-        *chunk = data[word][lane].to_le_bytes();
+    for (chunk, register) in bytes.as_chunks_mut().0.iter_mut().zip(data) {
+        *chunk = register[lane].to_le_bytes();
     }
     bytes
 }
@@ -111,7 +111,7 @@ pub(crate) fn transpose<const BYTES: usize>(rows: &Lanes<LaneBytes>, data: &mut 
 /// Transposes a 4×4 matrix of words, by interleaving first words and then pairs of words.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn columns(rows: &[LaneBytes; 4]) -> [[u32; 4]; 4] {
+pub(super) fn columns(rows: &[LaneBytes; 4]) -> [[u32; 4]; 4] {
     use std::arch::x86_64::{__m128i, _mm_unpackhi_epi32, _mm_unpackhi_epi64, _mm_unpacklo_epi32, _mm_unpacklo_epi64};
     // SAFETY: every x86-64 has these instructions, and all three types are 64 bytes of any bits.
     unsafe {
@@ -131,6 +131,6 @@ fn columns(rows: &[LaneBytes; 4]) -> [[u32; 4]; 4] {
 
 /// Transposes a 4×4 matrix of words.
 #[cfg(not(target_arch = "x86_64"))]
-fn columns(rows: &[LaneBytes; 4]) -> [[u32; 4]; 4] {
+pub(super) fn columns(rows: &[LaneBytes; 4]) -> [[u32; 4]; 4] {
     std::array::from_fn(|word| rows.map(|row| u32::from_le_bytes(row.as_chunks().0[word])))
 }

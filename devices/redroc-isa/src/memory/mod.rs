@@ -13,15 +13,17 @@
 //! [`Memory::for_each_lane`] goes from left to right. The loads, stores and atomics here are built on it, and so are
 //! those of the optional *checker* of races, overruns and uninitialised data. The checker's *shadow* has a bit for each
 //! bit of memory, which is set if that bit is initialised. This module provides the shadow's bytes, but gives them no
-//! meaning.
+//! meaning. Without the checker, most loads and stores take a shorter way, through a [`Span`].
 
 mod lanes;
+mod span;
 mod untorn;
 mod window;
 
 use std::marker::PhantomData;
 
 pub(crate) use lanes::{LaneAddresses, LaneData, lane_bytes, set_lane_bytes, transpose};
+pub(crate) use span::{Base, Span};
 pub(crate) use window::Location;
 
 use crate::counts::Counts;
@@ -108,15 +110,8 @@ impl<'a> Memory<'a> {
         }
     }
 
-    /// The workgroup's shared memory.
-    #[inline(always)]
-    pub fn shared_bytes(&mut self) -> &mut [u8] {
-        // SAFETY: the window lies over a buffer that is borrowed for as long as `self` lives.
-        unsafe { std::slice::from_raw_parts_mut(self.shared.pointer, self.shared.len as usize) }
-    }
-
     /// The window that holds an address, or an empty window. It is valid until the next call.
-    #[inline]
+    #[inline(always)]
     fn window(&mut self, address: u64) -> Window {
         match address & !APERTURE_OFFSET {
             SHARED_APERTURE => self.shared,

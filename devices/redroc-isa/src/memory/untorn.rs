@@ -10,7 +10,7 @@
 //! 16 bytes at 8n + 4        |  4 |    8    |  4 |
 //! ```
 //!
-//! With AVX, 16 bytes take one instruction, at half the cost. That instruction is atomic at an aligned address.
+//! With AVX, 8 or 16 bytes take one instruction, and no test of the address. That instruction is atomic if aligned.
 //! Elsewhere the processor splits it only at the edge of a cache line, which is also the edge of a piece.
 
 use std::ops::Range;
@@ -74,6 +74,16 @@ pub(super) unsafe fn read(from: *mut u8, bytes: &mut [u8]) {
         }
         return;
     }
+    #[cfg(all(target_arch = "x86_64", target_feature = "avx"))]
+    if bytes.len() == 8 {
+        let vector: std::arch::x86_64::__m128i;
+        // SAFETY: the instruction reads only the caller's 8 bytes, and both types are 16 bytes of any bits.
+        unsafe {
+            std::arch::asm!("vmovq {}, [{}]", out(xmm_reg) vector, in(reg) from, options(nostack, preserves_flags, readonly));
+            bytes.copy_from_slice(&std::mem::transmute::<std::arch::x86_64::__m128i, [u8; 16]>(vector)[..8]);
+        }
+        return;
+    }
     for_each_piece(
         from.addr(),
         bytes.len(),
@@ -111,6 +121,13 @@ pub(super) unsafe fn write(to: *mut u8, bytes: &[u8]) {
             let vector = std::mem::transmute::<[u8; 16], std::arch::x86_64::__m128i>(bytes);
             std::arch::asm!("vmovdqu [{}], {}", in(reg) to, in(xmm_reg) vector, options(nostack, preserves_flags));
         }
+        return;
+    }
+    #[cfg(all(target_arch = "x86_64", target_feature = "avx"))]
+    if let Ok(bytes) = <[u8; 8]>::try_from(bytes) {
+        let value = u64::from_ne_bytes(bytes);
+        // SAFETY: the instruction writes only the caller's 8 bytes.
+        unsafe { std::arch::asm!("mov [{}], {}", in(reg) to, in(reg) value, options(nostack, preserves_flags)) };
         return;
     }
     for_each_piece(

@@ -15,8 +15,8 @@ use super::buffer;
 use crate::decode::{Format, M0, Operand, Role};
 use crate::exec::{Context, Op, Stop};
 use crate::host::{PRIVATE_APERTURE, SHARED_APERTURE};
-use crate::memory::LaneAddresses;
-use crate::wave::{DataType, LANES, Wave, per_lane};
+use crate::memory::{Base, LaneAddresses};
+use crate::wave::{DataType, LANES, Lanes, Wave, lanes_where, per_lane};
 
 /// Where one half of a wave (32 lanes) accesses `bytes` bytes. `offset` is the instruction's offset, or one of the two
 /// offsets of a shared memory instruction with two addresses.
@@ -68,4 +68,27 @@ fn without_descriptor(wave: &Wave, op: &Op, half: usize, offset: i32) -> LaneAdd
         }
     };
     LaneAddresses::new(wave, half, addresses)
+}
+
+/// For the common instructions outside shared memory, a base such that [`lane_addresses`] gives each `active` lane that
+/// base plus its word of the first of `registers`, which are the address's. An address that would wrap round is out of
+/// the base's bounds.
+#[inline(always)]
+pub(super) fn base(wave: &Wave, op: &Op, registers: &[Lanes], active: u32) -> Option<Base> {
+    let scalar_base = op.operand(Role::C);
+    let address = match op.opcode.format {
+        Format::Buffer => return buffer::base(wave, op),
+        // Pointers with the same high word have a base in common.
+        Format::Flat | Format::Global if scalar_base == Operand::Null => {
+            let high_words = &registers[1];
+            let high_word = *high_words.get(active.trailing_zeros() as usize)?;
+            if active & lanes_where(|lane| high_words[lane] != high_word) != 0 {
+                return None;
+            }
+            u64::from(high_word) << 32
+        }
+        Format::Flat | Format::Global => wave.scalar(scalar_base, DataType::U64),
+        _ => return None,
+    };
+    Some(Base { address: address.checked_add_signed(op.immediate.into())?, len: u64::MAX })
 }

@@ -13,7 +13,7 @@ use crate::decode::{Operand, Role};
 use crate::exec::{Context, Op, Stop};
 use crate::fault::Cause;
 use crate::host::PRIVATE_APERTURE;
-use crate::memory::LaneAddresses;
+use crate::memory::{Base, LaneAddresses};
 use crate::wave::{DataType, LANES, Wave, lanes_where, per_lane};
 
 /// The descriptor that a gfx90a kernel is given for its scratch memory: words interleaved by lane, from address zero.
@@ -56,6 +56,7 @@ enum BoundsCheck {
 
 impl BufferDescriptor {
     /// Reads the descriptor in the four scalar registers from `operand` on. Any other operand gives an empty buffer.
+    #[inline]
     pub fn read(wave: &Wave, operand: Operand, isa: Isa) -> Self {
         let word = |index: usize| match operand {
             Operand::Scalar(first) => wave.scalars[usize::from(first) + index],
@@ -150,4 +151,18 @@ pub(super) fn lane_addresses(
         lanes.clipped_bytes = bytes_in_bounds.map(|bytes| bytes as u8 & !3);
     }
     Ok(lanes)
+}
+
+/// For an access that has an offset and no index, and whose bounds are a number of bytes, what the lanes' offsets are
+/// added to. It agrees with [`lane_addresses`] for the lanes that are wholly in bounds.
+#[inline(always)]
+pub(super) fn base(wave: &Wave, op: &Op) -> Option<Base> {
+    let buffer = BufferDescriptor::read(wave, op.operand(Role::C), op.isa);
+    let checks_offset =
+        !op.isa.features().descriptor_selects_bounds_check || matches!(buffer.bounds_check, BoundsCheck::Offset);
+    if !checks_offset || !op.flags.has_offset || op.flags.has_index || buffer.is_swizzled || buffer.adds_lane {
+        return None;
+    }
+    let offset = wave.scalar(op.operand(Role::B), DataType::B32) + u64::try_from(op.immediate).ok()?;
+    Some(Base { address: buffer.base + offset, len: buffer.records.checked_sub(offset)? })
 }

@@ -15,7 +15,7 @@
 //! | Module | Has |
 //! | --- | --- |
 //! | `vector`, `scalar` | The handlers for vector and for scalar registers |
-//! | `shared` | A fast path for whole words of shared memory |
+//! | `direct` | A fast path for the loads and stores of vector registers |
 //! | `address`, `buffer` | How vector instructions form their addresses |
 //! | `atomic` | What each atomic computes |
 //! | `permute` | The shared memory instructions that touch no memory |
@@ -23,9 +23,9 @@
 mod address;
 mod atomic;
 mod buffer;
+mod direct;
 mod permute;
 mod scalar;
-mod shared;
 mod vector;
 
 pub(crate) use buffer::SCRATCH_DESCRIPTOR;
@@ -106,16 +106,12 @@ fn sized_handler(format: Format, operation: &str, bytes: i32, transfer: &Transfe
         };
     }
 
-    // `Smem` is the format of scalar memory instructions, and `Ds` that of shared memory (LDS).
+    // `Smem` is the format of scalar memory instructions.
     let is_scalar = format == Format::Smem;
-    // The fast path in `shared` moves only whole words of shared memory, and takes its addresses from a register.
-    let has_fast_path = format == Format::Ds && bytes >= 4 && !transfer.offset_from_lane;
     match operation {
         "load" if is_scalar => Some(scalar::load),
-        "load" if has_fast_path => sized!(shared::load, 4 8 12 16),
         "load" => sized!(vector::load, 1 2 4 8 12 16),
         "store" if is_scalar => sized!(scalar::store, 4 8 16),
-        "store" if has_fast_path => sized!(shared::store, 4 8 12 16),
         "store" => sized!(vector::store, 1 2 4 8 12 16),
         _ if transfer.atomic.is_none() => None,
         _ if is_scalar => sized!(scalar::atomic, 4 8),

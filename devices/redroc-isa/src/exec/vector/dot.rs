@@ -11,7 +11,7 @@ use half::{bf16, f16};
 use super::half_floats::widen_pairs;
 use super::integer::wrap_or_saturate;
 use super::lanewise::{map, write_result};
-use super::packed::read_pair;
+use super::packed::{prepare_pair, read_pair};
 use crate::decode::{Format, Role};
 use crate::exec::bits::{low_mask, sign_extend};
 use crate::exec::value::{Float, Value, unpack};
@@ -76,16 +76,17 @@ fn dots_of_bf16(a: &Lanes, b: &Lanes) -> Lanes<f64> {
 /// Carries out a dot product of 16-bit floats whose sum is an `f32`.
 fn float_dot<T: Value>(wave: &mut Wave, op: &Op) -> OpResult {
     // Only the VOP3P encoding names a source C, with a `neg` bit of its own. The `acc` forms have other encodings, and
-    // their C is the destination, which is never negated. `read_pair` negates A and B.
+    // their C is the destination, which is never negated. `prepare_pair` negates A and B.
     let negates_addend = op.opcode.format == Format::Vop3p && Role::C.is_set_in(op.modifiers.neg);
     let addend_sign = u32::from(negates_addend) << 31;
     for half in wave.halves() {
-        // `read_pair` gives a source's two values in each of a half's 32 lanes, after the modifiers have selected and
-        // negated them and the wave's mode has flushed denormals. `word` reads C's first register with no modifiers.
-        let a = read_pair(wave, op, Role::A, half, T::TYPE);
-        let b = read_pair(wave, op, Role::B, half, T::TYPE);
+        // `prepare_pair` gives a register with a source's two values, after the modifiers have selected and negated
+        // them and the wave's mode has flushed denormals. `word` reads C's first register with no modifiers.
+        let a = prepare_pair(wave, op, Role::A, half, T::TYPE);
+        let b = prepare_pair(wave, op, Role::B, half, T::TYPE);
+        let [a, b] = [&wave.vectors[half & 1][a], &wave.vectors[half & 1][b]];
+        let dots = if T::TYPE == DataType::F16 { dots_of_f16(a, b) } else { dots_of_bf16(a, b) };
         let c = wave.word(op.operand(Role::C), 0, half, DataType::F32);
-        let dots = if T::TYPE == DataType::F16 { dots_of_f16(&a, &b) } else { dots_of_bf16(&a, &b) };
         let sums = per_lane(|lane| (dots[lane] + f64::from(f32::from_bits(c[lane] ^ addend_sign))) as f32);
         write_result(wave, op, half, wave.active_lanes(half), sums);
     }

@@ -8,38 +8,58 @@
 
 use crate::decode::{Dpp, EXEC, Operand, Role, RowPattern, Size};
 use crate::exec::{Context, Op, OpResult};
-use crate::wave::{DataType, SAVED_EXEC, TEMPORARIES, Wave};
+use crate::wave::{DataType, LANES, Lanes, SAVED_EXEC, TEMPORARIES, Wave, has_lane, lanes_where, per_lane};
 
-/// The lane that `lane` reads, if the pattern gives it one.
-#[inline(always)]
-fn source_lane(dpp: Dpp, lane: usize) -> Option<usize> {
+/// In place of a lane's number, says that the pattern gives a lane no source.
+const NO_SOURCE: u32 = 64;
+
+/// For each lane of one half of the wave, the lane that it reads, or [`NO_SOURCE`].
+#[inline(never)]
+fn source_lanes(dpp: Dpp, half: usize) -> Lanes {
+    /// Each pattern gets a loop of its own, which vectorises.
+    #[inline(always)]
+    fn each(half: usize, source: impl Fn(u32) -> Option<u32>) -> Lanes {
+        per_lane(|lane| source((LANES * (half & 1) + lane) as u32).unwrap_or(NO_SOURCE))
+    }
+
     let pattern = match dpp {
         // `lane & !7` is the first lane of the group of 8, and the lane's three bits of `selectors` pick within it.
-        Dpp::Eight { selectors, .. } => return Some(lane & !7 | (selectors >> (3 * (lane & 7))) as usize & 7),
+        Dpp::Eight { selectors, .. } => {
+            return each(half, |lane| Some(lane & !7 | (selectors >> (3 * (lane & 7))) & 7));
+        }
         Dpp::Row { pattern, .. } => pattern,
     };
-    let row_start = lane & !15;
-    let in_row = lane & 15;
+    // `lane & !15` is the first lane of the row, and `lane & 15` the place in it.
     match pattern {
         // Two bits of `selectors` for each lane of a group of 4 pick within that group.
-        RowPattern::QuadPermute(selectors) => Some(lane & !3 | (usize::from(selectors) >> (2 * (lane & 3))) & 3),
+        RowPattern::QuadPermute(selectors) => {
+            each(half, |lane| Some(lane & !3 | (u32::from(selectors) >> (2 * (lane & 3))) & 3))
+        }
         // "Left" is towards lane 0, so a lane reads a higher one.
-        RowPattern::ShiftLeft(by) => (in_row + usize::from(by) < 16).then_some(lane + usize::from(by)),
-        RowPattern::ShiftRight(by) => (in_row >= usize::from(by)).then(|| lane - usize::from(by)),
-        RowPattern::RotateRight(by) => Some(row_start | in_row.wrapping_sub(by.into()) & 15),
+        RowPattern::ShiftLeft(by) => {
+            each(half, |lane| ((lane & 15) + u32::from(by) < 16).then(|| lane + u32::from(by)))
+        }
+        RowPattern::ShiftRight(by) => each(half, |lane| (lane & 15 >= by.into()).then(|| lane - u32::from(by))),
+        RowPattern::RotateRight(by) => each(half, |lane| Some(lane & !15 | lane.wrapping_sub(by.into()) & 15)),
         // Reverses each row. `HalfMirror` reverses each group of 8.
-        RowPattern::Mirror => Some(lane ^ 15),
-        RowPattern::HalfMirror => Some(lane ^ 7),
-        RowPattern::Share(shared) => Some(row_start | usize::from(shared)),
-        RowPattern::XorMask(mask) => Some(lane ^ usize::from(mask)),
-        RowPattern::WaveShiftLeft => (lane < 63).then_some(lane + 1),
-        RowPattern::WaveRotateLeft => Some((lane + 1) % 64),
-        RowPattern::WaveShiftRight => lane.checked_sub(1),
-        RowPattern::WaveRotateRight => Some((lane + 63) % 64),
+        RowPattern::Mirror => each(half, |lane| Some(lane ^ 15)),
+        RowPattern::HalfMirror => each(half, |lane| Some(lane ^ 7)),
+        RowPattern::Share(shared) => each(half, |lane| Some(lane & !15 | u32::from(shared))),
+        RowPattern::XorMask(mask) => each(half, |lane| Some(lane ^ u32::from(mask))),
+        RowPattern::WaveShiftLeft => each(half, |lane| (lane < 63).then_some(lane + 1)),
+        RowPattern::WaveRotateLeft => each(half, |lane| Some((lane + 1) % 64)),
+        RowPattern::WaveShiftRight => each(half, |lane| lane.checked_sub(1)),
+        RowPattern::WaveRotateRight => each(half, |lane| Some((lane + 63) % 64)),
         // Each row reads the last lane of the row before it.
-        RowPattern::Broadcast15 => row_start.checked_sub(1),
-        RowPattern::Broadcast31 => (lane >= 32).then_some(31),
+        RowPattern::Broadcast15 => each(half, |lane| (lane & !15).checked_sub(1)),
+        RowPattern::Broadcast31 => each(half, |lane| (lane >= 32).then_some(31)),
     }
+}
+
+/// A bit for each lane of one half whose row and bank are both in the instruction's masks.
+fn enabled_lanes(row_mask: u8, bank_mask: u8, half: usize) -> u32 {
+    let in_one_row: u32 = (0..4).map(|bank| (u32::from((bank_mask >> bank) & 1) * 0xf) << (4 * bank)).sum();
+    (0..2).map(|row| (u32::from((row_mask >> (2 * half + row)) & 1) * in_one_row) << (16 * row)).sum()
 }
 
 /// Moves the first source (`Role::A`) to a temporary, and leaves only the lanes that take part active.
@@ -54,23 +74,20 @@ pub(in crate::exec) fn gather(wave: &mut Wave, op: &Op, _: &mut Context) -> OpRe
 
     let exec = wave.exec();
     // An inactive lane counts as no source, unless the instruction asks to fetch from inactive lanes.
-    let is_readable = |source: &usize| fetch_inactive || (exec >> source) & 1 != 0;
-    let mut sources = [None; 64];
-    let mut taking_part = 0;
-    for (lane, source) in sources[..wave.lane_count()].iter_mut().enumerate() {
-        *source = source_lane(dpp, lane).filter(is_readable).map(|source| source as u8);
-        let row = lane / 16;
-        let bank = lane / 4 % 4;
-        let is_enabled = (row_mask >> row) & (bank_mask >> bank) & 1 != 0;
-        // A lane without a source reads zero if `zero_if_invalid`, and otherwise is not written at all.
-        taking_part |= u64::from(is_enabled && (zero_if_invalid || source.is_some())) << lane;
-    }
-
+    let readable = if fetch_inactive { u64::MAX } else { exec };
     let words = if op.size(Role::A) == Size::Words(2) { 2 } else { 1 };
-    for word in 0..words {
-        let values = wave.all_lanes(op.operand(Role::A), word);
-        let gathered = |lane: usize| sources[lane].map_or(0, |source| values[usize::from(source)]);
-        wave.set_lanes(TEMPORARIES[0], word, u64::MAX, gathered);
+    let mut taking_part = 0;
+    for half in wave.halves() {
+        let sources = source_lanes(dpp, half);
+        // The source is never a temporary, so the first half's writes do not change what the second reads.
+        for word in 0..words {
+            let values = wave.gather(op.operand(Role::A), word, &sources, readable);
+            wave.set_word(TEMPORARIES[0], word, half, u32::MAX, &values);
+        }
+
+        // A lane without a source reads zero if `zero_if_invalid`, and otherwise is not written at all.
+        let with_value = if zero_if_invalid { u32::MAX } else { lanes_where(|lane| has_lane(readable, sources[lane])) };
+        taking_part |= u64::from(enabled_lanes(row_mask, bank_mask, half) & with_value) << (LANES * half);
     }
 
     // Both registers are saved at either wave size, since another source may name `exec_hi`.

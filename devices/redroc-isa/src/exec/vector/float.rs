@@ -239,6 +239,9 @@ fn soft_ldexp<T: Float>(value: T, exponent: i32, round: Round) -> T {
 #[inline(always)]
 fn ldexp<T: Float>(value: T, exponent: i32) -> T {
     match exponent {
+        // Any `f32` has overflowed or underflowed at these limits, and the product is still exact in an `f64`. With no
+        // other case, the loop over the lanes vectorises.
+        _ if T::TYPE != DataType::F64 => value.via_f64(|value| value * power_of_two(exponent.clamp(-400, 400))),
         // The product is exact, unless it leaves the range of `f64` and so rounds only there.
         -1022..=1023 => value.via_f64(|value| value * power_of_two(exponent)),
         _ => soft_ldexp(value, exponent, Round::NearestTiesToEven),

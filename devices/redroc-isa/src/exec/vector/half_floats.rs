@@ -18,9 +18,6 @@ use crate::exec::value::Float;
 use crate::exec::{Handler, Op, OpResult};
 use crate::wave::{DataType, LANES, Lanes, Wave, per_lane};
 
-/// Two values for each lane of a half: lane 0's low and high value, then lane 1's, and so on.
-pub(super) type Pairs = [f32; 2 * LANES];
-
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
         "cvt_f32_f16" => |wave, op, _| convert_to_f32(wave, op),
@@ -49,16 +46,10 @@ pub(super) fn narrow<const N: usize>(values: &[f32; N]) -> [u16; N] {
     bits
 }
 
-/// Both `f16` values of each word.
+/// Both `f16` values of each word: lane 0's low and high value, then lane 1's, and so on.
 #[inline(always)]
-pub(super) fn widen_pairs(words: &Lanes) -> Pairs {
+pub(super) fn widen_pairs(words: &Lanes) -> [f32; 2 * LANES] {
     widen(bytemuck::cast_ref(words))
-}
-
-/// Rounds each pair to `f16`, and packs it in a word.
-#[inline(always)]
-pub(super) fn narrow_pairs(values: &Pairs) -> Lanes {
-    bytemuck::cast(narrow(values))
 }
 
 /// `a × b + c` for values that came from `f16`, as an `f32` that rounds to the same `f16` as the exact result does.

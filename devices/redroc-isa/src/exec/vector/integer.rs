@@ -212,7 +212,8 @@ fn bitwise_handler(name: &str) -> Option<Handler> {
         "ctz_i32_b32" => op!(|a: u32| count_or_all_ones(a.trailing_zeros(), 32)),
         "cls_i32" => op!(|a: i32| leading_sign_bits(a.into(), 32)),
         "perm_b32" => op!(|high: u32, low: u32, selectors: u32| {
-            u32::from_le_bytes(selectors.to_le_bytes().map(|selector| select_byte(join(high, low), selector)))
+            let byte = |shift: u32| select_byte(high, low, (selectors >> shift) & 0xff) << shift;
+            byte(0) | byte(8) | byte(16) | byte(24)
         }),
         // A is the low or the high word of a lane mask. These count its bits below the lane's own, and add B.
         "mbcnt_lo_u32_b32" => |wave, op, _| map_indexed(wave, op, |lane, a, b, ()| count_below(a, lane, b)),
@@ -256,16 +257,18 @@ fn count_below(mask: u32, bit: usize, start: u32) -> u32 {
     (mask & low_mask(bit as u32) as u32).count_ones().wrapping_add(start)
 }
 
-/// One byte of `v_perm_b32`'s result: one of eight `bytes`, a sign, or a constant.
+/// One byte of `v_perm_b32`'s result. Selectors 0 to 7 pick a byte of the two words, and 8 to 11 the sign of one of
+/// their four 16-bit values. 12 gives zero, and any other all ones. All cases are computed, so that the loop vectorises.
 #[inline(always)]
-fn select_byte(bytes: u64, selector: u8) -> u8 {
-    match selector {
-        0..8 => (bytes >> (8 * selector)) as u8,
-        // The sign of one of the four 16-bit values.
-        8..12 => ((bytes >> (16 * (selector - 8))) as i16 >> 15) as u8,
-        12 => 0,
-        _ => 0xff,
-    }
+fn select_byte(high: u32, low: u32, selector: u32) -> u32 {
+    let is_sign = selector >= 8;
+    // A sign is the top bit of an odd byte.
+    let place = if is_sign { 2 * selector + 1 } else { selector };
+    let word = if place & 4 == 0 { low } else { high };
+    let byte = (word >> (8 * (place & 3))) & 0xff;
+    let selected = if is_sign { (byte >> 7) * 0xff } else { byte };
+    let constant = u32::from(selector > 12) * 0xff;
+    if selector < 12 { selected } else { constant }
 }
 
 /// The average of each byte of `a` and of `b`. It rounds up where that byte of `rounding` is odd.

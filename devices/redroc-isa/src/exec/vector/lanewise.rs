@@ -19,7 +19,7 @@
 
 use half::f16;
 
-use crate::decode::Role;
+use crate::decode::{Operand, Role};
 use crate::exec::value::{Float, Value};
 use crate::exec::{Op, OpResult};
 use crate::wave::{DataType, FIRST_STAGING, LANES, Lanes, Mode, VectorRegisters, Wave, per_lane};
@@ -124,7 +124,10 @@ fn prepare_source(wave: &mut Wave, op: &Op, role: Role, half: usize, data_type: 
         // loop its bounds checks.
         (_, register @ ..FIRST_STAGING) if !wave.mode.flushes_inputs(data_type) => register,
         _ => {
-            stage(wave, op, role, half, data_type);
+            let is_word = matches!(data_type, DataType::B32 | DataType::F32) && !wave.mode.flushes_inputs(data_type);
+            if !(is_word && stage_uniform_word(wave, op, role, half)) {
+                stage(wave, op, role, half, data_type);
+            }
             staging_register(role)
         }
     }
@@ -154,8 +157,23 @@ fn write_all_lanes<T: Value>(registers: &mut VectorRegisters, register: usize, v
 
 /// The first of a role's pair of staging registers.
 #[inline(always)]
-const fn staging_register(role: Role) -> usize {
+pub(super) const fn staging_register(role: Role) -> usize {
     FIRST_STAGING + 2 * role as usize
+}
+
+/// Does the work of [`stage`] in its commonest case, which is a 32-bit scalar register, integer or literal with no
+/// modifier. Returns `false` for any other source.
+#[inline(never)]
+fn stage_uniform_word(wave: &mut Wave, op: &Op, role: Role, half: usize) -> bool {
+    let word = match op.operand(role) {
+        _ if role.is_set_in(op.modifiers.abs | op.modifiers.neg) => return false,
+        Operand::Scalar(register) => wave.scalars[usize::from(register)],
+        Operand::Integer(value) => value as u32,
+        Operand::Literal(bits) => bits,
+        _ => return false,
+    };
+    wave.vectors[half & 1][staging_register(role)] = [word; LANES];
+    true
 }
 
 /// Puts a source in its staging registers, with its modifiers applied. `op_sel` picks the high 16 bits of a register.
@@ -175,9 +193,14 @@ fn stage(wave: &mut Wave, op: &Op, role: Role, half: usize, data_type: DataType)
     if sign_word == 1 {
         wave.vectors[half & 1][staging] = wave.word(operand, 0, half, data_type);
     }
-    let words = wave.word(operand, sign_word, half, data_type);
-    wave.vectors[half & 1][staging + sign_word] =
-        per_lane(|lane| ((words[lane] >> shift) & !cleared_bit) ^ flipped_bit);
+    let modify = |word: u32| ((word >> shift) & !cleared_bit) ^ flipped_bit;
+    wave.vectors[half & 1][staging + sign_word] = match operand {
+        Operand::Vector(first) => {
+            let words = &wave.vectors[half & 1][usize::from(first) + sign_word];
+            per_lane(|lane| modify(words[lane]))
+        }
+        uniform => [modify((wave.scalar(uniform, data_type) >> (32 * sign_word)) as u32); LANES],
+    };
 
     if wave.mode.flushes_inputs(data_type) {
         map_staged_floats(wave, half, role, data_type, f16::flushed, f32::flushed, f64::flushed);

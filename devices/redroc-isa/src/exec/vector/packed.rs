@@ -15,13 +15,13 @@ use half::f16;
 use rustc_apfloat::Round;
 
 use super::float::{max, min, soft_add, soft_fma, soft_mul};
-use super::half_floats::{fma_for_f16, narrow, narrow_pairs, widen, widen_pairs};
+use super::half_floats::{fma_for_f16, narrow, widen};
 use super::integer::wrap_or_saturate;
-use super::lanewise::{finish_float, write_16_bit_result, write_result};
+use super::lanewise::{finish_float, staging_register, write_16_bit_result, write_result};
 use crate::decode::{Operand, Role};
 use crate::exec::value::{Float, Value, pack, unpack};
 use crate::exec::{Handler, Op, OpResult};
-use crate::wave::{DataType, LANES, Lanes, Mode, Wave, per_lane};
+use crate::wave::{DataType, FIRST_STAGING, LANES, Lanes, Mode, Wave, per_lane};
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
@@ -69,14 +69,32 @@ pub(super) fn read_pair(wave: &Wave, op: &Op, role: Role, half: usize, data_type
     let signs = (u32::from(role.is_set_in(modifiers.neg)) << 15) | (u32::from(role.is_set_in(modifiers.abs)) << 31);
 
     // The operand's first register, with no modifiers applied yet.
-    let mut pairs = wave.word(op.operand(role), 0, half, data_type);
-    if (low_shift, high_shift, signs) != (0, 16, 0) {
-        pairs = per_lane(|lane| ((pairs[lane] >> low_shift) & 0xffff | (pairs[lane] >> high_shift << 16)) ^ signs);
+    let words = wave.word(op.operand(role), 0, half, data_type);
+    let pairs = per_lane(|lane| ((words[lane] >> low_shift) & 0xffff | (words[lane] >> high_shift << 16)) ^ signs);
+    if wave.mode.flushes_inputs(data_type) { map_each_f16(pairs, f16::flushed) } else { pairs }
+}
+
+/// Returns the number of a register that holds what [`read_pair`] gives. If the modifiers change nothing, that is the
+/// source's own register, and otherwise its staging register.
+#[inline(always)]
+pub(super) fn prepare_pair(wave: &mut Wave, op: &Op, role: Role, half: usize, data_type: DataType) -> usize {
+    match usize::from(op.plain_registers[role as usize]) {
+        // A plain register has no `neg`, `abs` or `op_sel`. Any other source has a number beyond this range.
+        register @ ..FIRST_STAGING
+            if role.is_set_in(op.modifiers.op_sel_hi) && !wave.mode.flushes_inputs(data_type) =>
+        {
+            register
+        }
+        _ => {
+            stage_pair(wave, op, role, half, data_type);
+            staging_register(role)
+        }
     }
-    if wave.mode.flushes_inputs(data_type) {
-        pairs = map_each_f16(pairs, f16::flushed);
-    }
-    pairs
+}
+
+#[inline(never)]
+fn stage_pair(wave: &mut Wave, op: &Op, role: Role, half: usize, data_type: DataType) {
+    wave.vectors[half & 1][staging_register(role)] = read_pair(wave, op, role, half, data_type);
 }
 
 /// Applies `function` to both `f16` values of each word.
@@ -89,12 +107,11 @@ fn map_each_f16(pairs: Lanes, function: impl Fn(f16) -> f16) -> Lanes {
 #[inline(always)]
 fn map_pairs<T: Value>(wave: &mut Wave, op: &Op, function: impl Fn(T, T, T) -> T) -> OpResult {
     for half in wave.halves() {
-        let a = read_pair(wave, op, Role::A, half, T::TYPE);
-        let b = read_pair(wave, op, Role::B, half, T::TYPE);
-        let c = read_pair(wave, op, Role::C, half, T::TYPE);
-        let result = |lane: usize, index: usize| {
-            function(unpack(a[lane], index), unpack(b[lane], index), unpack(c[lane], index))
-        };
+        let a = prepare_pair(wave, op, Role::A, half, T::TYPE);
+        let b = prepare_pair(wave, op, Role::B, half, T::TYPE);
+        let c = prepare_pair(wave, op, Role::C, half, T::TYPE);
+        let value = |register: usize, lane: usize, index: usize| unpack(wave.vectors[half & 1][register][lane], index);
+        let result = |lane, index| function(value(a, lane, index), value(b, lane, index), value(c, lane, index));
         let results = per_lane(|lane| pack(result(lane, 0), result(lane, 1)));
         write_result(wave, op, half, wave.active_lanes(half), results);
     }
@@ -131,20 +148,34 @@ fn map_f16_pairs(
         return map_directed(wave, op, directed);
     }
     for half in wave.halves() {
-        let a = widen_pairs(&read_pair(wave, op, Role::A, half, DataType::F16));
-        let b = widen_pairs(&read_pair(wave, op, Role::B, half, DataType::F16));
-        let c = widen_pairs(&read_pair(wave, op, Role::C, half, DataType::F16));
-        let mut values = [0.0; 2 * LANES];
-        for (index, value) in values.iter_mut().enumerate() {
-            *value = nearest(a[index], b[index], c[index]);
+        let a = prepare_pair(wave, op, Role::A, half, DataType::F16);
+        let b = prepare_pair(wave, op, Role::B, half, DataType::F16);
+        let c = prepare_pair(wave, op, Role::C, half, DataType::F16);
+        let active = wave.active_lanes(half);
+        let dst = usize::from(op.plain_registers[Role::Dst as usize]);
+        let is_direct = dst < FIRST_STAGING && active == u32::MAX && !mode.flushes_outputs(DataType::F16);
+        let target = if is_direct { dst } else { staging_register(Role::Dst) };
+
+        // Four lanes have eight values, which the host converts at once.
+        let registers = &mut wave.vectors[half & 1];
+        for group in 0..LANES / 4 {
+            let read = |register: usize| widen::<8>(&bytemuck::cast(registers[register].as_chunks::<4>().0[group]));
+            let [a, b, c] = [read(a), read(b), read(c)];
+            let mut values = [0.0; 8];
+            for (index, value) in values.iter_mut().enumerate() {
+                *value = nearest(a[index], b[index], c[index]);
+            }
+            registers[target].as_chunks_mut::<4>().0[group] = bytemuck::cast(narrow(&values));
         }
 
-        let mut results = narrow_pairs(&values);
-        if !op.has_plain_result || mode.flushes_outputs(DataType::F16) {
+        if !is_direct {
             // `finish_float` applies the output modifiers, such as `clamp`, and flushes a denormal if the mode asks.
-            results = map_each_f16(results, |value| finish_float(value, op, mode));
+            let mut results = registers[target];
+            if !op.has_plain_result || mode.flushes_outputs(DataType::F16) {
+                results = map_each_f16(results, |value| finish_float(value, op, mode));
+            }
+            write_result(wave, op, half, active, results);
         }
-        write_result(wave, op, half, wave.active_lanes(half), results);
     }
     Ok(())
 }
@@ -197,12 +228,14 @@ fn map_f32_pairs(
     nearest: impl Fn(f32, f32, f32) -> f32,
     directed: fn(f32, f32, f32, Round) -> f32,
 ) -> OpResult {
-    /// One lane's result, with flushing and clamping.
+    /// One result for each lane, with flushing and clamping.
     #[inline(never)]
-    fn general_lane(op: &Op, mode: Mode, sources: [u32; 3], function: impl Fn(f32, f32, f32) -> f32) -> u32 {
+    fn general_lanes(op: &Op, mode: Mode, sources: [Lanes; 3], function: &dyn Fn(f32, f32, f32) -> f32) -> Lanes {
         let flush = |value: f32| if mode.flushes_inputs(DataType::F32) { value.flushed() } else { value };
-        let [a, b, c] = sources.map(f32::from_bits).map(flush);
-        finish_float(function(a, b, c), op, mode).to_bits()
+        per_lane(|lane| {
+            let source = |index: usize| flush(f32::from_bits(sources[index][lane]));
+            finish_float(function(source(0), source(1), source(2)), op, mode).to_bits()
+        })
     }
 
     let modifiers = &op.modifiers;
@@ -211,22 +244,22 @@ fn map_f32_pairs(
     let keeps_denormals = !mode.flushes_inputs(DataType::F32) && !mode.flushes_outputs(DataType::F32);
     let is_host_arithmetic = op.has_plain_result && to_nearest && keeps_denormals;
     let rounded = |a, b, c| if to_nearest { nearest(a, b, c) } else { directed(a, b, c, f32::rounding(mode)) };
-    let low_and_high_modifiers = [(modifiers.op_sel, modifiers.neg), (modifiers.op_sel_hi, modifiers.abs)];
 
     for half in wave.halves() {
-        let mut results = [[0; LANES]; 2];
-        for (result, (select, negate)) in results.iter_mut().zip(low_and_high_modifiers) {
+        // Both results are computed before either is written, since a source may be the destination.
+        let result = |select: u8, negate: u8| {
             let read = |role: Role| read_word_of_pair(wave, op, role, half, select, negate);
             let a = read(Role::A);
             let b = read(Role::B);
             let c = read(Role::C);
             let float = f32::from_bits;
-            *result = if is_host_arithmetic {
+            if is_host_arithmetic {
                 per_lane(|lane| nearest(float(a[lane]), float(b[lane]), float(c[lane])).to_bits())
             } else {
-                per_lane(|lane| general_lane(op, mode, [a[lane], b[lane], c[lane]], rounded))
-            };
-        }
+                general_lanes(op, mode, [a, b, c], &rounded)
+            }
+        };
+        let results = [result(modifiers.op_sel, modifiers.neg), result(modifiers.op_sel_hi, modifiers.abs)];
         write_word_pair(wave, op, half, &results);
     }
     Ok(())

@@ -23,11 +23,18 @@ pub(super) fn version_of(platform: Platform, stem: &str, file: &str) -> Option<V
         },
         Platform::Windows => {
             let file = file.to_ascii_lowercase();
-            let rest = file.strip_prefix(&stem.to_ascii_lowercase())?.strip_suffix(".dll")?;
+            // A few libraries keep the prefix, as `libhipblaslt.dll` does.
+            let unprefixed = file.strip_prefix("lib").unwrap_or(&file);
+            let rest = unprefixed.strip_prefix(&stem.to_ascii_lowercase())?.strip_suffix(".dll")?;
             match rest.strip_prefix('_') {
                 Some(major) => parse_dotted(major),
                 None if rest.is_empty() => Some(Version::new()),
-                // `hiprtc0701.dll` is 7.1: the last two digits are the minor version.
+                // The first two digits are the major version: `hiprtc0701.dll` is 7.1, and `hiprtc07013.dll` is 7.13.
+                None if rest.len() >= 4 => {
+                    let (major, minor) = rest.split_at_checked(2)?;
+                    Some(vec![major.parse().ok()?, minor.parse().ok()?])
+                }
+                // A shorter number has no leading zero.
                 None => rest.parse().ok().map(|both: u32| vec![both / 100, both % 100]),
             }
         }

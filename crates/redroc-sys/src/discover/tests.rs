@@ -197,3 +197,13 @@ fn windows_takes_the_sdks_own_files() {
     // With no SDK, the display driver's copy in System32 is used.
     assert_eq!(windows(&[path], &files[4..]).hip(), files[4]);
 }
+
+#[test]
+fn windows_finds_a_prefixed_library_and_a_minor_version_of_three_digits() {
+    let files = ["amdhip64_7.dll", "hiprtc07013.dll", "hiprtc0701.dll", "libhipblaslt.dll"];
+    let files = files.map(|name| format!("C:/rocm/bin/{name}"));
+    let machine = windows(&[("HIP_PATH", "C:/rocm")], &files.each_ref().map(String::as_str));
+    assert_eq!(machine.hiprtc().as_ref(), Some(&files[1]));
+    let hipblaslt = install(&machine).unwrap().library(&machine, "hipblaslt", |_| true);
+    assert_eq!(hipblaslt.as_deref().map(slashes).as_ref(), Some(&files[3]));
+}

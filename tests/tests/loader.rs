@@ -21,6 +21,9 @@ use redroc_sys::{hip, hiprtc};
 use redroc_tests::{Built, Child, assert_refused, build};
 
 const ADD: &str = r#"extern "C" __global__ void add(const int* a, const int* b, int* sum) { *sum = *a + *b; }"#;
+/// Writes a fault's number to its stream's status word.
+const FAIL: &str = r#"struct Report { unsigned* word; unsigned long number; };
+    extern "C" __global__ void fail(Report report) { *report.word = report.number; }"#;
 const ONE_THREAD: LaunchConfig = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
 
 /// Compiles C source into a shared library with this file name, in a temporary folder.
@@ -48,7 +51,7 @@ fn wrapper(overrides: &str, missing: &str) -> Built {
     stub(&(source + "}"), "libamdhip64.so.7")
 }
 
-/// Runs `body` over a wrapper, in an install that has no hipRTC. It is given `ADD`, compiled.
+/// Runs `body` over a wrapper, in an install that has no hipRTC. It is given `ADD` and `FAIL`, compiled.
 fn over_wrapper(overrides: &str, missing: &str, body: impl FnOnce(&[u8])) {
     // In the child, `run` calls `body` and ends the process, so the wrapper is built only in the parent.
     if let Ok(code) = std::env::var("ADD_CODE") {
@@ -57,7 +60,7 @@ fn over_wrapper(overrides: &str, missing: &str, body: impl FnOnce(&[u8])) {
 
     let wrapper = wrapper(overrides, missing);
     let code = wrapper.folder().join("add.hsaco");
-    fs::write(&code, redroc::rtc::compile(ADD).unwrap().as_bytes()).unwrap();
+    fs::write(&code, redroc::rtc::compile(format!("{ADD}\n{FAIL}")).unwrap().as_bytes()).unwrap();
     // `load` gives the path of the HIP library in use.
     let child = Child::new("wrapped").env("ROCM_PATH", wrapper.folder()).env("REAL_HIP", hip::LIBRARY.load().unwrap());
     // An empty `REDROC_ALLOCATOR` selects the default, caching allocator. This closure never runs, since the child has
@@ -162,6 +165,36 @@ fn a_successful_allocation_of_null_is_out_of_memory() {
             assert_eq!(assert_refused(outcome, &["null"]).kind(), ErrorKind::OutOfMemory);
         }
     });
+}
+
+#[test]
+fn a_kernel_that_can_report_a_fault_needs_no_registered_memory() {
+    // Registering fails with 1, which is hipErrorInvalidValue.
+    over_wrapper("int hipHostRegister(void) { return 1; }", "", |code| {
+        let context = HipContext::new(0).unwrap();
+        let stream = context.default_stream();
+        let fail = unsafe { context.load_module_from_bytes(code) }.unwrap().load_function("fail").unwrap();
+        static FAULT: redroc::hip::__Fault = redroc::hip::__Fault::new("the kernel reported");
+        unsafe { stream.launch_builder(&fail).__launch_reporting(ONE_THREAD, &FAULT) }.unwrap();
+        assert_refused(stream.synchronize(), &["the kernel reported"]);
+    });
+}
+
+#[test]
+fn hip_takes_coherent_memory_from_a_fine_grained_pool() {
+    let stream = HipContext::new(0).unwrap().default_stream();
+    let is_fine_grained = |buffer: redroc::hip::HipHostSlice<u8>| {
+        type PointerInfo = unsafe extern "C" fn(*const u8, *mut [u32; 14], usize, usize, usize) -> i32;
+        let hsa = unsafe { libloading::Library::new("libhsa-runtime64.so.1") }.unwrap();
+        let pointer_info = unsafe { hsa.get::<PointerInfo>("hsa_amd_pointer_info") }.unwrap();
+        // An `hsa_amd_pointer_info_t`. It starts with its size, and word 12 has the pool's flags, where 2 is fine-grained.
+        let mut info = [0; 14];
+        info[0] = size_of_val(&info) as u32;
+        assert_eq!(unsafe { pointer_info(buffer.read().unwrap().as_ptr(), &mut info, 0, 0, 0) }, 0);
+        info[12] & 2 != 0
+    };
+    assert!(is_fine_grained(stream.__alloc_coherent(4096).unwrap()));
+    assert!(!is_fine_grained(stream.alloc_pinned(4096).unwrap()));
 }
 
 #[test]

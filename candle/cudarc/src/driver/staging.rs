@@ -2,14 +2,17 @@
 //!
 //! A model makes small tensors between its kernels: token numbers, masks, constants. An ordinary upload waits for the
 //! stream, which would empty the GPU's queue each time. So a small upload is first copied into a ring buffer of pinned
-//! host memory, and the GPU reads it from there when its turn comes.
+//! host memory, and the GPU reads it from there when its turn comes. The memory is coherent, since a copy from
+//! other pinned memory makes HIP flush the GPU's caches.
 //!
 //! The ring is filled from its start to its end. The host waits for the stream only when the ring is
 //! full, after which all of it is free again.
 
+use std::sync::Arc;
+
 use candle_kernels::Stream;
 use parking_lot::Mutex;
-use redroc::hip::{DevicePtr, HipHostSlice, HipSlice};
+use redroc::hip::{DevicePtr, HipHostSlice, HipSlice, HipStream};
 
 use super::Result;
 
@@ -25,6 +28,12 @@ struct Ring {
     memory: HipHostSlice<u8>,
     /// Where the next upload goes. Copies that are in flight read only below this offset.
     next_offset: usize,
+}
+
+impl Ring {
+    fn new(hip: &Arc<HipStream>) -> Result<Self> {
+        Ok(Self { memory: hip.__alloc_coherent(RING_BYTES)?, next_offset: 0 })
+    }
 }
 
 /// The ring buffer of one stream.
@@ -45,7 +54,7 @@ impl Staging {
         let mut ring = self.ring.lock();
         let ring = match &mut *ring {
             Some(ring) => ring,
-            none => none.insert(Ring { memory: hip.alloc_pinned(RING_BYTES)?, next_offset: 0 }),
+            none => none.insert(Ring::new(hip)?),
         };
         if ring.next_offset + src.len() > RING_BYTES {
             stream.wait(|hip| hip.synchronize())?;
@@ -59,5 +68,25 @@ impl Staging {
         unsafe { slot_start.copy_from_nonoverlapping(src.as_ptr(), src.len()) };
         // The GPU can read pinned memory, so this counts as a device copy, which is only enqueued.
         Ok(hip.memcpy_dtod(&slot, dst)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use redroc::hip::HipContext;
+    use redroc::sys::hip::{hipHostGetFlags, hipHostMallocMapped};
+
+    use super::*;
+
+    #[test]
+    fn the_ring_is_coherent_memory() {
+        let hip = HipContext::new(0).unwrap().new_stream().unwrap();
+        let ring = Ring::new(&hip).unwrap();
+        let start = ring.memory.read().unwrap().as_ptr();
+        let mut flags = 0;
+        // SAFETY: the address is that of a live allocation from `hipHostMalloc`.
+        unsafe { hipHostGetFlags(&mut flags, start.cast_mut().cast()) }.unwrap();
+        // This flag makes HIP's host memory coherent.
+        assert_ne!(flags & hipHostMallocMapped, 0);
     }
 }

@@ -29,6 +29,8 @@ pub(super) enum Origin {
     Allocator(Allocation),
     /// `hipMallocManaged`.
     Managed,
+    /// Coherent pinned memory, straight from HIP.
+    Coherent,
     Pool(Arc<HipMemPool>),
     /// Other code's memory, which lasts as long as this owner.
     Foreign(Box<dyn Any + Send + Sync>),
@@ -119,6 +121,7 @@ impl Drop for Block {
             Origin::Allocator(allocation) => allocation.give_back(stream),
             // `free` waits for the listed stream, and then calls `hipFree`.
             Origin::Managed => release::now_or_later(move || Heap::Device.free(address, [&*stream])),
+            Origin::Coherent => release::now_or_later(move || Heap::Pinned.free(address, [&*stream])),
             Origin::Pool(pool) => release::now_or_later(move || pool.free(address, &stream)),
             Origin::Foreign(owner) => release::now_or_later(move || {
                 let _ = stream.wait_until_idle();

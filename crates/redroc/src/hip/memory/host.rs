@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use bytemuck::Pod;
 use redroc_sys::hip::hipMemAttachGlobal;
 
-use super::allocator::Heap;
+use super::allocator::{Heap, allocate_coherent};
 use super::block::{Block, Origin, bytes_of, non_null_address};
 use super::view::{DeviceAddress, DevicePtr, DevicePtrMut, HipView, HipViewMut, mutable_buffer_methods, sealed};
 use crate::hip::{HipStream, Pending};
@@ -48,6 +48,22 @@ impl HipStream {
     /// - The [common errors](crate::hip#common-errors).
     pub fn alloc_pinned<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipHostSlice<T>> {
         self.uninitialised_pinned(len)?.zeroed()
+    }
+
+    /// Like [`alloc_pinned`](Self::alloc_pinned), for memory that the GPUs do not cache, so that a copy from it flushes
+    /// nothing. It bypasses the allocator, and so suits a staging buffer that lives long. This is for `candle-rocm`.
+    ///
+    /// # Errors
+    ///
+    /// As for `alloc_pinned`, except that no limit applies.
+    #[doc(hidden)]
+    pub fn __alloc_coherent<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipHostSlice<T>> {
+        let bytes = bytes_of::<T>(len)?;
+        if bytes == 0 {
+            return Ok(HipHostSlice::new(Block::empty(self), len));
+        }
+        let address = self.context().with_retry(|| allocate_coherent(self.context(), bytes))?;
+        HipHostSlice::new(Block::new(address, None, Origin::Coherent, self.clone()), len).zeroed()
     }
 
     fn uninitialised_pinned<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipHostSlice<T>> {

@@ -22,6 +22,7 @@ mod view;
 
 pub use allocator::AllocatorStats;
 pub(super) use allocator::Allocators;
+pub(super) use allocator::allocate_coherent;
 pub(crate) use allocator::prepare_library_retry;
 pub(super) use block::Block;
 pub use host::{HipHostSlice, HostRead, HostWrite};

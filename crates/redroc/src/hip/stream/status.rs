@@ -9,9 +9,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
-use redroc_sys::hip::{hipHostRegisterMapped, hipHostRegisterPortable};
-
 use crate::hip::lock::{Mutex, Rank};
+use crate::hip::memory::allocate_coherent;
+use crate::hip::process::is_forked_child;
 use crate::hip::{DeviceAddress, HipContext};
 use crate::{Error, ErrorKind, Result};
 
@@ -32,7 +32,7 @@ pub(super) fn fault_error(fault_number: u32) -> Error {
     Error::new(ErrorKind::Fault, message.unwrap_or_else(|| "a kernel failed".into()))
 }
 
-/// One word of registered host memory, as the host and as the GPU reach it.
+/// One word of coherent host memory, as the host and as the GPU reach it.
 #[derive(Clone, Copy)]
 struct MappedWord {
     host: &'static AtomicU32,
@@ -42,12 +42,11 @@ struct MappedWord {
 /// Words of 4 bytes in a page of 4096.
 const WORDS_PER_PAGE: usize = 1024;
 
-#[repr(align(4096))]
-struct Page([AtomicU32; WORDS_PER_PAGE]);
+type Page = [AtomicU32; WORDS_PER_PAGE];
 
 /// The status words of one GPU that no stream or graph is using.
 ///
-/// Pages of them are registered as needed. None is ever unregistered, since that would wait for the whole GPU.
+/// Pages of them are allocated as needed. None is ever freed, since that would wait for the whole GPU.
 pub(super) struct FreeStatusWords(Mutex<Vec<MappedWord>>);
 
 impl FreeStatusWords {
@@ -63,7 +62,7 @@ impl FreeStatusWords {
                 word.host.store(0, SeqCst);
                 return Ok(word);
             }
-            free.extend(register_page(context)?);
+            free.extend(allocate_page(context)?);
         }
     }
 
@@ -72,22 +71,24 @@ impl FreeStatusWords {
     }
 }
 
-/// Allocates a page that is never freed, maps it for the GPU, and gives its words.
-fn register_page(context: &HipContext) -> Result<impl Iterator<Item = MappedWord>> {
-    let page: &'static Page = Box::leak(Box::new(Page([const { AtomicU32::new(0) }; WORDS_PER_PAGE])));
-    let host_start = page.0.as_ptr().cast_mut().cast();
-    let flags = hipHostRegisterMapped | hipHostRegisterPortable;
+/// Allocates a page that is never freed, and gives its words.
+///
+/// The page comes from HIP, since pinning memory of our own with `hipHostRegister` fails on some machines.
+fn allocate_page(context: &HipContext) -> Result<impl Iterator<Item = MappedWord>> {
+    let host_start = std::ptr::with_exposed_provenance_mut::<Page>(allocate_coherent(context, size_of::<Page>())?);
+    // SAFETY: the page is new and aligned. It is never freed, and from here on the host uses it through atomics only.
+    let page: &'static Page = unsafe {
+        host_start.write_bytes(0, 1);
+        &*host_start
+    };
 
-    context.bind_to_thread()?;
-    // SAFETY: the page is never freed, and the host uses it through atomics only.
-    unsafe { call!(hip::hipHostRegister(host_start, size_of::<Page>(), flags)) }?;
     // The last argument is HIP's flags, which must be 0.
     // `get!` checks the status, and returns what the call writes through `address`.
-    // SAFETY: the page is registered.
-    let device_start = unsafe { get!(|address| hip::hipHostGetDevicePointer(address, host_start, 0)) }?;
+    // SAFETY: the page is mapped host memory from HIP.
+    let device_start = unsafe { get!(|address| hip::hipHostGetDevicePointer(address, host_start.cast(), 0)) }?;
 
     let device_addresses = (device_start.expose_provenance()..).step_by(size_of::<u32>()).map(DeviceAddress);
-    Ok(page.0.iter().zip(device_addresses).map(|(host, device)| MappedWord { host, device }))
+    Ok(page.iter().zip(device_addresses).map(|(host, device)| MappedWord { host, device }))
 }
 
 /// The faults that the host has read from one status word.
@@ -127,7 +128,8 @@ impl StatusWord {
     /// Counts and clears the fault in the word, if there is one, and gives the tally.
     pub fn read(&self) -> FaultTally {
         let mut tally = self.tally.lock();
-        if self.word.host.load(SeqCst) != 0 {
+        // The driver leaves HIP's host memory out of a forked child, where reading the word would crash.
+        if !is_forked_child() && self.word.host.load(SeqCst) != 0 {
             tally.count += 1;
             tally.latest_number = self.word.host.swap(0, SeqCst);
         }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use redroc_sys::hip::hipHostMallocPortable;
+use redroc_sys::hip::{hipHostMallocMapped, hipHostMallocPortable};
 
 use super::cache::Evicted;
 use crate::Result;
@@ -17,6 +17,19 @@ pub(in crate::hip::memory) enum Heap {
     Device,
     /// Host memory that is locked in place, and that every GPU can reach.
     Pinned,
+}
+
+/// Gets *coherent* pinned memory from HIP, and gives its address. [`Heap::Pinned`] frees it, but never caches it.
+///
+/// A GPU keeps such memory out of its caches, so it and the host see each other's writes with no flush. Buffers are not
+/// coherent by default, since kernels then read them slowly, and not every atomic operation works on them.
+pub(in crate::hip) fn allocate_coherent(context: &HipContext, bytes: usize) -> Result<usize> {
+    // `Mapped` makes the memory coherent, as `Coherent` does, and unlike that flag it means the same to CUDA.
+    let flags = hipHostMallocMapped | hipHostMallocPortable;
+    context.bind_to_thread()?;
+    // SAFETY: this call takes the result's place and integers.
+    let pointer = unsafe { get!(|pointer| hip::hipHostMalloc(pointer, bytes, flags)) };
+    non_null_address(pointer.inspect_err(|_| forget_last_error())?)
 }
 
 impl Heap {

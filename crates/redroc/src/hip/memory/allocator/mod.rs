@@ -27,6 +27,7 @@ use std::time::Instant;
 
 use cache::{Cache, GRANULE, Placement};
 pub(super) use heap::Heap;
+pub(in crate::hip) use heap::allocate_coherent;
 pub(crate) use pressure::prepare_library_retry;
 use settings::Settings;
 

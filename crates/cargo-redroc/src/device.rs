@@ -20,7 +20,7 @@ use redroc_targets::{TARGETS, Target};
 use crate::cli::{Device, Options};
 use crate::fetch::Source;
 use crate::start::Environment;
-use crate::{carried, fetch};
+use crate::{carried, fetch, topology};
 
 /// The device file through which ROCm reaches the amdgpu driver.
 pub const KERNEL_DRIVER: &str = "/dev/kfd";
@@ -46,9 +46,10 @@ pub fn prepare(options: &Options) -> Result<Environment> {
         Device::Auto if options.describes_emulator() || options.observes_emulator() => {
             use_emulator(options, &mut environment)?
         }
-        Device::Amd | Device::Auto if has_amd_gpu(options) => {
+        Device::Amd if has_amd_gpu(options) => {
             format!("using the AMD GPU, with {}", use_rocm(options, &mut environment)?)
         }
+        Device::Auto if has_amd_gpu(options) => use_gpu_unless_unsuited(options, &mut environment)?,
         Device::Amd => bail!("no usable AMD GPU was found; `cargo redroc doctor` says why"),
         Device::Auto => format!("no AMD GPU found; {}", use_emulator(options, &mut environment)?),
     };
@@ -74,6 +75,17 @@ fn has_amd_gpu(options: &Options) -> bool {
     } else {
         File::options().read(true).write(true).open(KERNEL_DRIVER).is_ok()
     }
+}
+
+/// What `auto` does on a machine with an AMD GPU. An installed ROCm was chosen for that GPU, but a fetched one may lack
+/// kernels for it.
+fn use_gpu_unless_unsuited(options: &Options, environment: &mut Environment) -> Result<String> {
+    if installed_hip(options).is_none()
+        && let Some(objection) = topology::objection_here(&Source::from_options(options)?.release)
+    {
+        return Ok(format!("{objection}; {}", use_emulator(options, environment)?));
+    }
+    Ok(format!("using the AMD GPU, with {}; `--device emulator` emulates one instead", use_rocm(options, environment)?))
 }
 
 /// Adds an installed or a fetched ROCm to the environment, and describes it.

@@ -20,6 +20,7 @@ mod fetch;
 mod selftest;
 mod smi;
 mod start;
+mod topology;
 
 use std::ffi::OsString;
 use std::path::Path;

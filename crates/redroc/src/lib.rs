@@ -40,6 +40,8 @@ pub mod hip;
 // After `hip`, whose macros it uses.
 #[cfg(feature = "hip")]
 mod code_object;
+#[cfg(feature = "hip")]
+mod install_checks;
 
 #[cfg(feature = "blas")]
 pub mod blas;

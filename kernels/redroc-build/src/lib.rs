@@ -48,10 +48,11 @@ use toolchain::Toolchain;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-/// The common CDNA and RDNA GPUs.
+/// The common Vega, CDNA and RDNA GPUs. `redroc` relabels gfx1030's code for gfx1031 to gfx1036, and gfx1150's for
+/// gfx1152. No target is generic, since HIP 5.7 cannot load such code.
 const DEFAULT_TARGETS: &[&str] = &[
-    "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1030", "gfx1100", "gfx1101", "gfx1102", "gfx1151",
-    "gfx1200", "gfx1201",
+    "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1030", "gfx1100", "gfx1101", "gfx1102", "gfx1103",
+    "gfx1150", "gfx1151", "gfx1200", "gfx1201",
 ];
 
 /// Builds this crate's kernels for the GPUs in `HIP_ARCH`, or else for the common RDNA and CDNA ones.

@@ -48,6 +48,14 @@ mod tests {
     }
 
     #[test]
+    fn the_defaults_have_the_gpus_that_no_other_code_serves() {
+        let defaults = list("", crate::DEFAULT_TARGETS).unwrap();
+        for processor in ["gfx906", "gfx1030", "gfx1103", "gfx1150"] {
+            assert!(defaults.iter().any(|target| target.processor() == processor), "{processor}");
+        }
+    }
+
+    #[test]
     fn a_name_that_cannot_be_linked_is_an_error_that_quotes_it() {
         for bad in ["1100", "gfx90a:", "gfx90a:xnack", "gfx/../x", "sm_90", "gfx90a:future+"] {
             assert!(list(bad, &[]).unwrap_err().to_string().contains(bad));

@@ -41,8 +41,14 @@ const THOROUGH: [Device; 4] = [RDNA, CDNA, RDNA_SUPPRESSED, CDNA_SUPPRESSED];
 const UNLIKE_PAIRS: [&str; RELEASES.len()] = ["gfx1100,gfx1102", "gfx1101,gfx90a", "gfx1102,gfx1100"];
 
 /// The unit tests that load ROCm, by parts of their names. All the others run on the host.
-const UNIT_TESTS_WITH_ROCM: [&str; 5] =
-    ["the_newest_rocm_takes", "rtc::defence::", "hip::stream::", "fft::raw::", "loader::image::"];
+const UNIT_TESTS_WITH_ROCM: [&str; 6] = [
+    "the_newest_rocm_takes",
+    "code_object::twins::",
+    "rtc::defence::",
+    "hip::stream::",
+    "fft::raw::",
+    "loader::image::",
+];
 
 pub fn steps() -> Vec<Step> {
     let groups =

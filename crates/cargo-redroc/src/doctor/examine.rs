@@ -76,7 +76,16 @@ fn check_gpu(ordinal: usize) -> Result<Gpu> {
         memory: properties.total_memory,
         pci_address: properties.pci_address.clone(),
         launch,
+        rocblas: check_rocblas_kernels(&context),
     })
+}
+
+fn check_rocblas_kernels(context: &HipContext) -> Finding {
+    match redroc::blas::__missing_kernels(context) {
+        Ok(None) => Finding::ok(None, "rocBLAS has kernels for this GPU"),
+        Ok(Some(missing)) => Finding::problem(Status::Missing, None, missing.problem, &missing.remedy),
+        Err(_) => Finding::problem(Status::Missing, None, "rocBLAS is not loaded", "mend rocblas first"),
+    }
 }
 
 fn check_library(library: &Library) -> Finding {

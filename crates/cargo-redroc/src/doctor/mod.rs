@@ -83,6 +83,7 @@ struct Gpu {
     memory: usize,
     pci_address: String,
     launch: Finding,
+    rocblas: Finding,
 }
 
 /// One line of the child's output.
@@ -272,6 +273,7 @@ fn print(report: &Report) {
     for (ordinal, gpu) in report.gpus.iter().enumerate() {
         show(&format!("GPU {ordinal}"), &gpu.launch);
         println!("{:20}{}, {}, {} MiB, at {}", "", gpu.name, gpu.arch, gpu.memory >> 20, gpu.pci_address);
+        show(&format!("GPU {ordinal}"), &gpu.rocblas);
     }
 }
 

@@ -40,6 +40,21 @@ fn a_working_machine_is_reported_with_its_gpus() {
 }
 
 #[test]
+fn an_override_is_suggested_for_the_gpu_that_rocblas_has_a_stand_in_for() {
+    succeeds(&mut redroc("--rocm 7.2 fetch rocblas"));
+    let kernels = tempfile::tempdir().unwrap();
+    std::fs::write(kernels.path().join("TensileLibrary_lazy_gfx1102.dat"), "").unwrap();
+    let mut command = redroc("--rocm 7.2 --arch gfx1102,gfx1103,gfx90a exec --");
+    command.args([PROGRAM, "doctor", "--json"]).env("ROCBLAS_TENSILE_LIBPATH", kernels.path());
+    let (report, healthy) = examine(&mut command);
+
+    let findings = [0, 1, 2].map(|ordinal| &report["gpus"][ordinal]["rocblas"]);
+    assert!(healthy && findings.map(|finding| &finding["status"]) == ["ok", "missing", "missing"], "{report:#}");
+    assert!(findings[1]["remedy"].as_str().unwrap().contains("HSA_OVERRIDE_GFX_VERSION=11.0.2"), "{report:#}");
+    assert!(!findings[2]["remedy"].as_str().unwrap().contains("HSA_OVERRIDE"), "{report:#}");
+}
+
+#[test]
 fn a_file_that_does_not_load_is_broken() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("libamdhip64.so.7");

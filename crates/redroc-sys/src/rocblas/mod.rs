@@ -21,6 +21,10 @@
 // Includes and re-exports the bindings that `cargo xtask bindgen` wrote to the `generated` folder.
 generated!();
 
+mod arch_name;
+#[doc(hidden)]
+pub use arch_name::__arch_name;
+
 // The first string is the library's name. The second is a marker, which the linker keeps only in programs that use this
 // library. `cargo redroc` searches a built program for such markers, to know which libraries to fetch.
 /// The library that this module's functions come from.

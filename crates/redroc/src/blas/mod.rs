@@ -111,6 +111,8 @@ mod vector;
 
 pub use gemm::{Gemm, GemmEx, MixedInput};
 pub use handle::RocBlas;
+#[doc(hidden)]
+pub use kernels::{MissingKernels as __MissingKernels, missing_kernels as __missing_kernels};
 pub use level1::{Amax, Amin, Asum, Axpy, CopyVector, Dot, Nrm2, Scal, Swap};
 pub use level2::{Gbmv, Gemv, Hemv, Symv, Trmv, Trsv};
 pub use level3::{Geam, Hemm, Her2k, Herk, Side, Symm, Syr2k, Syrk, Trmm, Trsm};

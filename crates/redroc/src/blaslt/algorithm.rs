@@ -19,8 +19,12 @@ use super::handle::PooledHandle;
 use super::problem::Problem;
 use super::{Activation, Element, HipBlasLt, MatmulDesc, MatmulOptions, MatrixLayout};
 use crate::hip::call::Status;
+use crate::hip::library::tensile;
 use crate::hip::{DevicePtr, HipView};
 use crate::{Error, ErrorKind, Result};
+
+/// The environment variable that overrides where hipBLASLt looks for its kernels.
+const FOLDER_VARIABLE: &str = "HIPBLASLT_TENSILE_LIBPATH";
 
 /// The most algorithms that one search asks for. The number is this crate's choice, and bounds the list of results that
 /// a search allocates.
@@ -150,13 +154,25 @@ impl HipBlasLt {
         if error.status() != Some(status.0 as i32) {
             return error;
         }
+        let override_advice = self.override_advice().map(|advice| format!(". Or {advice}")).unwrap_or_default();
         let advice = format!(
             "hipBLASLt has no kernels for {}, or cannot read them. Install a build that has this GPU, \
-             name its kernels' folder in `HIPBLASLT_TENSILE_LIBPATH`, or use rocBLAS",
+             name its kernels' folder in `{FOLDER_VARIABLE}`, or use rocBLAS{override_advice}",
             self.processor()
         );
         let call = "hipblasLtMatmulAlgoGetHeuristic";
         Error::from_status(ErrorKind::Unsupported, call, status.0 as i32, status.name(), &advice)
+    }
+
+    /// How to run another processor's kernels, if hipBLASLt has none for this GPU and has some that would do.
+    fn override_advice(&self) -> Option<String> {
+        let folders =
+            tensile::kernel_folders(redroc_sys::hipblaslt::LIBRARY.load().ok()?, "hipblaslt", FOLDER_VARIABLE);
+        let supported = tensile::supported_processors(&folders, &self.stream.context().properties().arch);
+        if supported.contains(self.processor()) {
+            return None;
+        }
+        redroc_common::override_advice(self.processor(), |other| supported.contains(other))
     }
 
     /// The GPU's processor, such as `gfx1100`.

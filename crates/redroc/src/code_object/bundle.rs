@@ -5,7 +5,7 @@
 
 use super::container::{self, COMPRESSED, Flaw, PLAIN};
 use super::{CodeObject, damaged};
-use crate::{Arch, Error, ErrorKind, Result};
+use crate::{Arch, Error, ErrorKind, Result, install_checks};
 
 fn flaw_to_error(flaw: Flaw) -> Error {
     match flaw {
@@ -36,15 +36,27 @@ fn select_uncompressed(mut bytes: &[u8], gpu: &Arch) -> Result<CodeObject> {
         }
     }
 
-    let Some(code) = best_match(&entries, gpu) else {
-        let names: Vec<String> = entries.iter().map(|(arch, _)| arch.to_string()).collect();
-        let message = format!(
-            "the bundle has code for [{}], but this GPU is {gpu}; add --offload-arch={}",
-            names.join(", "),
-            gpu.processor()
-        );
-        return Err(Error::new(ErrorKind::InvalidCode, message));
+    if let Some(code) = best_match(&entries, gpu) {
+        return CodeObject::parse(code);
+    }
+
+    // Code for the right processor was refused for its features, so the advice must name the GPU's.
+    let has_processor = entries.iter().any(|(arch, _)| arch.processor() == gpu.processor());
+    let wanted = if has_processor { gpu.to_string() } else { gpu.processor().into() };
+    let names: Vec<String> = entries.iter().map(|(arch, _)| arch.to_string()).collect();
+    let names = names.join(", ");
+    let message = format!("the bundle has code for [{names}], but this GPU is {gpu}; add --offload-arch={wanted}");
+    stand_in_or_refuse(&entries, gpu, Error::new(ErrorKind::InvalidCode, message))
+}
+
+/// For a GPU that no entry matches. Some builds of HIP load a stand-in's code, such as gfx1010's on a gfx1012, so a user
+/// who skips the checks gets that code. Otherwise the result is `refusal`.
+pub(crate) fn stand_in_or_refuse(entries: &[(Arch, &[u8])], gpu: &Arch, refusal: Error) -> Result<CodeObject> {
+    let entry_for = |processor: &&str| entries.iter().find(|(arch, _)| arch.processor() == *processor);
+    let Some((_, code)) = redroc_common::stand_ins(gpu.processor()).iter().find_map(entry_for) else {
+        return Err(refusal);
     };
+    install_checks::refuse(refusal.kind(), refusal)?;
     CodeObject::parse(code)
 }
 

@@ -7,6 +7,7 @@
 //! | --- | --- |
 //! | [`bundle`], [`container`] | a file that holds code objects for several architectures |
 //! | [`bitcode`], [`comgr`], [`defences`] | LLVM bitcode, which ROCm's compiler library compiles |
+//! | [`twins`] | the code object of another processor that has the same machine code |
 
 pub(crate) mod bitcode;
 pub(crate) mod bundle;
@@ -16,6 +17,7 @@ pub(crate) mod defences;
 mod metadata;
 #[cfg(test)]
 mod tests;
+pub(crate) mod twins;
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! Tests that the parsers of GPU code objects and their bundles cope with damaged input. No GPU is needed.
 
-use redroc_tests::{Metered, assert_refused, survives_damage, within_budget};
+use redroc_tests::{Child, Metered, assert_refused, survives_damage, within_budget};
 
 use super::{CodeObject, bundle, container};
 use crate::{Arch, ErrorKind, Result};
@@ -49,6 +49,27 @@ fn damaged_objects_and_bundles_are_errors() {
     survives_damage(select(PLAIN).unwrap().as_bytes(), 3000, accepts);
     survives_damage(PLAIN, 1000, accepts);
     survives_damage(COMPRESSED, 500, accepts);
+}
+
+#[test]
+fn the_advice_has_the_gpus_features_if_the_bundle_has_its_processor() {
+    // The entry's name keeps its length, and now asks for a feature.
+    let mut bundle = PLAIN.to_vec();
+    let name = find(&bundle, b"hipv4-amdgcn-amd-amdhsa--gfx90a");
+    let renamed = b"amdgcn-amd-amdhsa--gfx90a:xnak+";
+    bundle[name..name + renamed.len()].copy_from_slice(renamed);
+    let advice = |gpu: &str| bundle::select(&bundle, &gpu.parse().unwrap()).unwrap_err().to_string();
+    assert!(advice("gfx90a:xnak-").ends_with("--offload-arch=gfx90a:xnak-"));
+    assert!(advice("gfx908:xnack-").ends_with("--offload-arch=gfx908"));
+}
+
+#[test]
+fn a_stand_ins_code_is_taken_from_a_bundle_only_with_the_checks_skipped() {
+    let select = || bundle::select(PLAIN, &"gfx1103".parse().unwrap());
+    Child::bare("checked").run(|| drop(assert_refused(select(), &["--offload-arch=gfx1103", "REDROC_SKIP_CHECKS=1"])));
+    Child::bare("skipped").env("REDROC_SKIP_CHECKS", "1").run(|| {
+        assert_eq!(select().unwrap().arch().unwrap().processor(), "gfx1102");
+    });
 }
 
 #[test]

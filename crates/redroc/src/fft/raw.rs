@@ -73,7 +73,7 @@ fn check_output_strides(version: &[u32], output: &DataLayout) -> Result<()> {
     if version < &FIXED_IN[..] && is_three_dimensional && !is_packed {
         let message = "rocFFT before 1.0.32 gives wrong values for some 3-D transforms with `output_strides`; \
                        pack the output, or use ROCm 6.4 or later";
-        return Err(Error::new(ErrorKind::Unsupported, message));
+        crate::install_checks::refuse(ErrorKind::Unsupported, message)?;
     }
     Ok(())
 }
@@ -192,6 +192,7 @@ mod tests {
         // The last release before the fix refuses a padded 3-D output.
         let refusal = check_output_strides(&[1, 0, 31], &padded([1, 4, 5, 8])).unwrap_err();
         assert_eq!(refusal.kind(), ErrorKind::Unsupported);
+        assert!(refusal.to_string().contains("REDROC_SKIP_CHECKS=1"), "{refusal}");
         // The first release with the fix accepts it.
         check_output_strides(&[1, 0, 32], &padded([1, 4, 5, 8])).unwrap();
         // With a length of 1 the transform is 2-D, which the old release gets right.

@@ -6,7 +6,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{Arch, Error, ErrorKind, Result};
+use crate::{Arch, ErrorKind, Result, install_checks};
 
 /// The variables that name the folder, in the order in which LLVM reads them.
 const VARIABLES: [&str; 4] = ["TMPDIR", "TMP", "TEMP", "TEMPDIR"];
@@ -37,13 +37,13 @@ pub(crate) fn check(arch: &Arch) -> Result<()> {
         return Ok(());
     }
     let folder = folder();
-    write_trial_file(&folder).map_err(|error| {
+    write_trial_file(&folder).or_else(|error| {
         let message = format!(
             "ROCm's compiler needs {} MiB in the temporary folder {}, which cannot take them: {error}. \
              Set TMPDIR to another",
             NEEDED_BYTES >> 20,
             folder.display()
         );
-        Error::new(ErrorKind::Io, message)
+        install_checks::refuse(ErrorKind::Io, message)
     })
 }

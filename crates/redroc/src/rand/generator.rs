@@ -263,7 +263,7 @@ fn check_algorithm_works(algorithm: Pseudo) -> Result<()> {
     let version = unsafe { get!(|version| rocrand::rocrand_get_version(version)) }?;
     if version < ROCRAND_3 {
         let message = "RocRand::pseudo: Mt19937 is faulty before rocRAND 3; use ROCm 6 or another `algorithm`";
-        return Err(Error::new(ErrorKind::Unsupported, message));
+        crate::install_checks::refuse(ErrorKind::Unsupported, message)?;
     }
     Ok(())
 }

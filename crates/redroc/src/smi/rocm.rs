@@ -50,7 +50,10 @@ pub(super) fn start() -> Result<Vec<FoundGpu>> {
     let path = LIBRARY.load()?.display();
     // This function came with 5.7. Release 5.2 aborts the process on a card without sensors.
     if !LIBRARY.exports("rsmi_compute_process_info_by_device_get") {
-        return Err(Error::new(ErrorKind::Unsupported, format!("{path} is too old; ROCm 5.7 or later is needed")));
+        crate::install_checks::refuse(
+            ErrorKind::Unsupported,
+            format!("{path} is too old; ROCm 5.7 or later is needed"),
+        )?;
     }
 
     let no_flags = 0;

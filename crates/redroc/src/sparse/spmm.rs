@@ -15,7 +15,7 @@ use super::handle::Version;
 use super::{Coo, Index, Operand, RocSparse, Scalar, check};
 use crate::hip::HipSlice;
 use crate::matrix::{Layout, Matrix, MatrixMut};
-use crate::{Error, ErrorKind, Result};
+use crate::{ErrorKind, Result};
 
 /// Some SpMM kernels take the second dimension of their grid from the number of dense columns, and some GPUs limit that
 /// dimension to this.
@@ -60,7 +60,7 @@ impl RocSparse {
         check::shape("c", checked_dense_shape("c", c)?, (m, n))?;
         check::at_most("columns in `b`", n, MAX_DENSE_COLUMNS)?;
         if matches!(storage.geometry.kind, FormatKind::Bsr { .. }) && self.version < Version::ROCM_6_4 {
-            return Err(Error::new(ErrorKind::Unsupported, "BSR needs ROCm 6.4 or later here"));
+            crate::install_checks::refuse(ErrorKind::Unsupported, "BSR needs ROCm 6.4 or later here")?;
         }
 
         if m == 0 || n == 0 {

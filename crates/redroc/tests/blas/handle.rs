@@ -33,6 +33,23 @@ fn missing_kernels_are_an_error_that_names_the_gpu() {
     }
 }
 
+#[test]
+fn the_check_for_kernels_can_be_skipped() {
+    // With no files, rocBLAS still has the routines whose kernels are in the shared library.
+    let empty = tempfile::tempdir().unwrap();
+    let child = |part| Child::new(part).env("ROCBLAS_TENSILE_LIBPATH", empty.path());
+    child("checked").run(|| {
+        let refusal =
+            assert_refused(RocBlas::new(HipContext::new(0).unwrap().default_stream()), &["REDROC_SKIP_CHECKS=1"]);
+        assert!(!refusal.to_string().contains("HSA_OVERRIDE"), "{refusal}");
+    });
+    child("skipped").env("REDROC_SKIP_CHECKS", "1").run(|| {
+        let Rig { blas, stream, .. } = &Rig::new();
+        let x = stream.clone_htod(&[1.0f32, 2.0]).unwrap();
+        assert_eq!(blas.dot(&x, &x).unwrap(), 5.0);
+    });
+}
+
 /// The pointer mode tells rocBLAS whether scalars are on the host or the GPU. `dot` and `axpy` need different modes,
 /// and the mode is a setting of the shared handle.
 #[test]

@@ -69,6 +69,17 @@ fn code_for_another_gpu_is_refused_before_hip_sees_it() {
 }
 
 #[test]
+fn with_the_checks_skipped_hip_judges_code_for_another_gpu() {
+    let load = || context().load_module(&Compiler::new().arch("gfx803".parse().unwrap()).compile(AFFINE).unwrap());
+    Child::new("checked").env("REDROC_SKIP_CHECKS", "0").run(|| {
+        assert_eq!(assert_refused(load(), &["REDROC_SKIP_CHECKS=1"]).status(), None);
+    });
+    Child::new("skipped").env("REDROC_SKIP_CHECKS", "1").run(|| {
+        assert!(assert_refused(load(), &["hipModuleLoadData"]).status().is_some());
+    });
+}
+
+#[test]
 fn a_bundle_gives_the_code_for_this_gpu() {
     let stream = stream();
     for bundle in [PLAIN, COMPRESSED] {

@@ -134,7 +134,7 @@ mod amd {
     fn assert_folder_is_named(folder: &str) {
         let compiler = Compiler::new().arch("gfx1100".parse().unwrap()).cache(false);
         for outcome in [HipContext::new(0).map(drop), compiler.compile(AFFINE).map(drop)] {
-            assert_eq!(assert_refused(outcome, &[folder, "TMPDIR"]).kind(), ErrorKind::Io);
+            assert_eq!(assert_refused(outcome, &[folder, "TMPDIR", "REDROC_SKIP_CHECKS=1"]).kind(), ErrorKind::Io);
         }
     }
 

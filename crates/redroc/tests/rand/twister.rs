@@ -41,7 +41,7 @@ fn first_round(seed: u32) -> Vec<u32> {
 #[test]
 fn the_first_twister_follows_its_definition() {
     if redroc::hip::version().unwrap().major < 6 {
-        assert_refused(RocRand::pseudo(Pseudo::Mt19937, 1, stream()), &["Mt19937", "ROCm 6"]);
+        assert_refused(RocRand::pseudo(Pseudo::Mt19937, 1, stream()), &["Mt19937", "ROCm 6", "REDROC_SKIP_CHECKS=1"]);
         return;
     }
     let shim = build("cc", include_str!("few_twisters.c"), "-shared -fPIC", "few_twisters.so");

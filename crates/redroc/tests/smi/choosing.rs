@@ -110,7 +110,8 @@ fn without_either_library_both_are_named() {
 fn a_rocm_smi_from_before_5_7_is_not_started() {
     let source = "int rsmi_init(long flags) { __builtin_trap(); }";
     with_install(&[], &[Stub { file: "librocm_smi64.so.1", soname: "librocm_smi64.so.1", source }], || {
-        let error = assert_refused(Smi::with_backend(Backend::RocmSmi), &["librocm_smi64.so.1", "ROCm 5.7 or later"]);
+        let parts = ["librocm_smi64.so.1", "ROCm 5.7 or later", "REDROC_SKIP_CHECKS=1"];
+        let error = assert_refused(Smi::with_backend(Backend::RocmSmi), &parts);
         assert_eq!(error.kind(), ErrorKind::Unsupported);
     });
 }

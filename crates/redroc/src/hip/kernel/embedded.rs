@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 use super::config::AXIS_NAMES;
 
 use super::{HipFunction, HipModule, LaunchConfig};
-use crate::code_object::{bitcode, bundle};
+use crate::code_object::{bitcode, bundle, twins};
 use crate::hip::lock::{Mutex, Rank, RwLock};
 use crate::hip::memory::Block;
 use crate::hip::stream::register_fault_message;
@@ -67,15 +67,19 @@ impl Code {
         if let Some(bytes) = bundle::best_match(&objects, gpu) {
             return CodeObject::parse(bytes);
         }
+        if let Some(relabelled) = twins::relabelled_match(&objects, gpu) {
+            return relabelled;
+        }
 
-        bitcode::to_code_object(self.bitcode, self.llvm, gpu).map_err(|error| {
+        bitcode::to_code_object(self.bitcode, self.llvm, gpu).or_else(|error| {
             let names: Vec<&str> = self.objects.iter().map(|(name, _)| *name).collect();
             let names = names.join(", ");
             let processor = gpu.processor();
-            error.prefixed(format_args!(
+            let refusal = error.prefixed(format_args!(
                 "it was built for [{names}] and this GPU is {gpu}; rebuild with HIP_ARCH={processor}, \
                  since ROCm cannot compile it now"
-            ))
+            ));
+            bundle::stand_in_or_refuse(&objects, gpu, refusal)
         })
     }
 

@@ -147,7 +147,8 @@ impl HipContext {
         if let Some(arch) = code.arch().filter(|arch| !arch.runs_on(gpu)) {
             let message =
                 format!("the code is for {arch}, but GPU {} is {gpu}; compile it for this GPU", self.ordinal());
-            return Err(Error::new(ErrorKind::InvalidCode, message));
+            // HIP compares the targets too, and some builds of it accept more.
+            crate::install_checks::refuse(ErrorKind::InvalidCode, message)?;
         }
         // `with_retry` makes this GPU current. If memory runs short, it empties the allocator's cache and loads again.
         // `get!` checks the status, and returns what the call writes through `raw`.

@@ -10,6 +10,8 @@ pub(crate) mod own_kernels;
 #[cfg(any(feature = "blas", feature = "sparse"))]
 pub(crate) mod scaling;
 mod stream_bound;
+#[cfg(any(feature = "blas", feature = "blaslt"))]
+pub(crate) mod tensile;
 
 use std::any::Any;
 use std::sync::{Arc, LazyLock};

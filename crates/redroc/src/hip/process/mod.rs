@@ -69,7 +69,7 @@ pub(crate) fn refuse_after_fork() -> Result<()> {
 }
 
 /// A call that is inside the gate. The exit waits until it is dropped.
-pub(super) struct CallInProgress(());
+pub(crate) struct CallInProgress(());
 
 impl CallInProgress {
     /// Passes the gate. If the process is exiting, this waits and then fails.

@@ -6,10 +6,11 @@
 
 #[path = "../benches/tensors/cases.rs"]
 mod cases;
+#[path = "rig/disassembly.rs"]
+mod disassembly;
 
 use cases::{DTYPES, MATRIX_CASES, Operands};
-use object::{Object, ObjectSection, ObjectSymbol};
-use redroc::CodeObject;
+use disassembly::scratch_and_instructions;
 use redroc::hip::HipContext;
 use redroc_tests::{Child, Disassembler};
 
@@ -54,30 +55,6 @@ fn no_case_moves_more_than_a_tenth_over_the_bytes_that_it_needs() {
         println!("{name}: {:.3}", moved as f64 / needed as f64);
         assert!((needed..=needed + needed / 10).contains(&moved), "{name} needs {needed} bytes:\n{table}");
     }
-}
-
-/// A kernel's bytes of scratch memory, and the names of its instructions.
-/// Scratch memory holds what spills from registers.
-fn scratch_and_instructions(code: &CodeObject, llvm: &Disassembler) -> (u32, Vec<String>) {
-    let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(code.as_bytes()).unwrap();
-    let words_of = |name: &str| {
-        let symbol = elf.symbol_by_name(name).unwrap();
-        let section = elf.section_by_index(symbol.section_index().unwrap()).unwrap();
-        bytemuck::pod_collect_to_vec::<u8, u32>(section.data_range(symbol.address(), symbol.size()).unwrap().unwrap())
-    };
-
-    let name = code.kernel_names().next().unwrap();
-    let words = words_of(name);
-    let mut instructions = Vec::new();
-    let mut next_word = 0;
-    while next_word < words.len() {
-        let (length, text) = llvm.disassemble(&words[next_word..]).unwrap();
-        next_word += length;
-        instructions.extend(text.split(' ').next().map(str::to_owned));
-    }
-
-    // The second word of a kernel's descriptor is its scratch size.
-    (words_of(&format!("{name}.kd"))[1], instructions)
 }
 
 /// Loads every case's kernels, compiles them again for each processor, and inspects the code.

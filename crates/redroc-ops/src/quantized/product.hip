@@ -43,15 +43,21 @@ struct Plan {
     u32 tiles;
 };
 
+// Whether the GPU has the instruction behind a builtin. Asking the compiler leaves no list of GPUs to keep up.
+#ifdef __AMDGCN__
+#define HAS_AMD_BUILTIN(name) __has_builtin(name)
+#else
+#define HAS_AMD_BUILTIN(name) 0
+#endif
+
 // Adds to `sum` the dot product of two words of four signed bytes, in one instruction where the GPU has one.
 INLINE i32 dot(u32 a, u32 b, i32 sum) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610
     return __dp4a(i32(a), i32(b), sum);
-#elif defined(__GFX11__) || defined(__GFX12__)
+#elif HAS_AMD_BUILTIN(__builtin_amdgcn_sudot4)
     // Each `true` makes the operand after it signed. The `false`, here and below, turns clamping off.
     return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
-#elif defined(__gfx906__) || defined(__gfx908__) || defined(__gfx90a__) || defined(__gfx942__) || \
-    defined(__gfx950__) || defined(__gfx1030__)
+#elif HAS_AMD_BUILTIN(__builtin_amdgcn_sdot4)
     return __builtin_amdgcn_sdot4(a, b, sum, false);
 #else
     UNROLL for (int i = 0; i < 32; i += 8) sum += static_cast<signed char>(a >> i) * static_cast<signed char>(b >> i);

@@ -4,6 +4,8 @@
 //! *routed* product there are several matrices, the *experts*. It has one *slot* of work for each row of the result,
 //! which names the expert to multiply by and the row to write.
 
+#[path = "../rig/disassembly.rs"]
+mod disassembly;
 #[path = "../rig/mod.rs"]
 mod rig;
 

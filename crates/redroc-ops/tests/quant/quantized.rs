@@ -254,13 +254,38 @@ fn blocks_that_do_not_fit_are_refused() {
 }
 
 #[test]
+fn the_product_has_dot_instructions_on_the_smaller_rdna_2_gpus() {
+    // In a process of its own, so that no other test's kernels are compiled again.
+    redroc_tests::isolated(&[], || check_machine_code(&["gfx1031"]));
+}
+
+#[test]
 #[ignore = "slow; the full tier runs it"]
 fn the_product_compiles_for_gpus_with_other_dot_instructions_or_none() {
+    check_machine_code(&[
+        "gfx906", "gfx942", "gfx1010", "gfx1012", "gfx1030", "gfx1036", "gfx1103", "gfx1150", "gfx1151", "gfx1200",
+        "gfx1201",
+    ]);
+}
+
+/// Asserts that the product of four rows, which needs the most registers, uses each processor's dot instruction, and
+/// fits in its registers.
+fn check_machine_code(processors: &[&str]) {
     // This loads the product's kernel, so that it is among those compiled below.
-    check_product::<f32, f32>(&mut Rig::new(18), Q6K, [1, 256, 2]);
-    // `__compile_loaded` compiles every kernel that the process has loaded again, for another GPU.
-    for processor in ["gfx1010", "gfx1030", "gfx1201", "gfx942"] {
+    check_product::<f32, f32>(&mut Rig::new(18), Q6K, [4, 256, 2]);
+    for &processor in processors {
+        // The second argument is the number of lanes in a wave.
+        let llvm = redroc_tests::Disassembler::new(processor, if processor.starts_with("gfx9") { 64 } else { 32 });
+        // `__compile_loaded` compiles every kernel that the process has loaded again, for another GPU.
         let kernels = __compile_loaded(&processor.parse().unwrap()).unwrap();
-        assert!(kernels.iter().any(|(name, _)| name.starts_with("product<Q6K")), "{processor}");
+        let is_wanted = |name: &str| name.starts_with("product<Q6K") && name.ends_with("4>");
+        let (_, code) = kernels.iter().find(|(name, _)| is_wanted(name)).unwrap();
+        let (scratch, instructions) = disassembly::scratch_and_instructions(code, &llvm);
+        let has_dot = instructions.iter().any(|instruction| instruction.starts_with("v_dot4"));
+        // Of these GPUs, only gfx1010 has no such instruction.
+        assert_eq!(has_dot, processor != "gfx1010", "{processor}");
+        // Two GPUs spill a few registers: gfx1010 holds its weights unpacked, and gfx906 gives a thread only 128.
+        let allowed_scratch = if ["gfx906", "gfx1010"].contains(&processor) { 64 } else { 0 };
+        assert!(scratch <= allowed_scratch, "{processor} uses {scratch} bytes of scratch memory");
     }
 }

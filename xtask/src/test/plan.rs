@@ -96,6 +96,8 @@ fn libraries() -> Vec<Suite> {
         library(Sparse, "sparse").full([ROCM_6, ROCM_5]).hardware(),
         library(Smi, "smi").full([ROCM_6, ROCM_5]),
         library(Pressure, "memory_pressure"),
+        Suite::tests(Blas, "override-advice", "--test blas --test blaslt", "--ignored with_a_stand_in")
+            .ci([Device::emulated("gfx1103", Mode::Plain)]),
     ];
     let swept = [
         (Blas, "blas"),

@@ -50,6 +50,15 @@ fn the_check_for_kernels_can_be_skipped() {
     });
 }
 
+#[test]
+#[ignore = "needs an unpatched rocBLAS, on a gfx1031 or gfx1103"]
+fn a_gpu_with_a_stand_in_is_told_the_override() {
+    let context = HipContext::new(0).unwrap();
+    let version = if context.properties().arch.processor() == "gfx1031" { "10.3.0" } else { "11.0.2" };
+    let advice = format!("HSA_OVERRIDE_GFX_VERSION={version}");
+    assert_refused(RocBlas::new(context.default_stream()), &["no kernels", &advice]);
+}
+
 /// The pointer mode tells rocBLAS whether scalars are on the host or the GPU. `dot` and `axpy` need different modes,
 /// and the mode is a setting of the shared handle.
 #[test]

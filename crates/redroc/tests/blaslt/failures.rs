@@ -49,6 +49,13 @@ fn a_gpu_without_kernels_is_an_error_that_names_it() {
     });
 }
 
+#[test]
+#[ignore = "needs a gfx1103"]
+fn a_gpu_with_a_stand_in_is_told_the_override() {
+    let result = Case::new([2, 3, 4], [Order::ColMajor; 3]).run::<f16, f16>(&handle(), None);
+    assert_refused(result, &["has no kernels for gfx1103", "HSA_OVERRIDE_GFX_VERSION=11.0.2"]);
+}
+
 #[cfg(unix)]
 #[test]
 fn kernels_that_are_listed_but_missing_are_an_error() {

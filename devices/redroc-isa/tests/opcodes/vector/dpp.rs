@@ -33,9 +33,6 @@ const COMMON_PATTERNS: &[Pattern] = &[
 /// row_xmask: reads the lane whose number differs in these bits.
 const RDNA_PATTERNS: &[Pattern] = &[(0x160, 16, |lane, low| Some(lane ^ (low % 16)))];
 
-const ROW_BROADCAST_15: u32 = 0x142;
-const ROW_BROADCAST_31: u32 = 0x143;
-
 const CDNA_PATTERNS: &[Pattern] = &[
     // wave_shl: reads the next lane of the wave.
     (0x130, 1, |lane, _| (lane < 63).then_some(lane + 1)),
@@ -45,9 +42,10 @@ const CDNA_PATTERNS: &[Pattern] = &[
     (0x138, 1, |lane, _| lane.checked_sub(1)),
     // wave_ror: the same, wrapping round.
     (0x13c, 1, |lane, _| Some((lane + 63) % 64)),
-    // Reads the last lane of the previous row.
-    (ROW_BROADCAST_15, 1, |lane, _| (lane & !15).checked_sub(1)),
-    (ROW_BROADCAST_31, 1, |lane, _| (lane >= 32).then_some(31)),
+    // row_bcast:15 reads the last lane of the previous row. The first row reads itself, as rocWMMA's tests expect.
+    (0x142, 1, |lane, _| (lane & !15).checked_sub(1).or(Some(lane))),
+    // row_bcast:31: the same, with halves of the wave in place of rows.
+    (0x143, 1, |lane, _| (lane & !31).checked_sub(1).or(Some(lane))),
 ];
 
 #[derive(Clone, Copy)]
@@ -100,12 +98,7 @@ impl Dpp {
         // lanes are written.
         let mut mask = || if keeps_lanes_on || random.flag() { 15 } else { random.word() & 15 | 2 };
         let bank_mask = mask();
-        // The manual does not say what a broadcast leaves in the rows that come before its source.
-        let row_mask = match control {
-            ROW_BROADCAST_15 => mask() & 0b1110,
-            ROW_BROADCAST_31 => 0b1100,
-            _ => mask(),
-        };
+        let row_mask = mask();
         let reads_zero = keeps_lanes_on || random.flag();
         Self::Rows(RowPattern { control, source_lane, row_mask, bank_mask, reads_zero, fetches_inactive })
     }

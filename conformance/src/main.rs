@@ -1,6 +1,6 @@
 //! Judges the emulator by code that was not written for it. `cargo xtask` starts it under `cargo redroc`.
 //!
-//! It has two tasks. [`cases`] runs AMD's own tests, and [`scan`] decodes the machine code in AMD's libraries.
+//! It has two tasks. [`cases`] runs libraries' tests, and [`scan`] decodes the machine code in AMD's libraries.
 //! This file has what they share.
 
 mod cases;
@@ -16,9 +16,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
+/// The release whose libraries are scanned, and whose tests are run.
+const NEWEST_ROCM: &str = "7.2";
+
 #[derive(Parser)]
 enum Task {
-    /// Run a sample of AMD's own test cases on the emulated GPU.
+    /// Run a sample of AMD's or ggml's test cases on the emulated GPU.
     Cases(cases::Options),
     /// Look through the maths libraries' machine code for opcodes that the emulator lacks.
     Scan,
@@ -31,16 +34,20 @@ fn main() -> Result<()> {
     }
 }
 
-/// `cargo redroc`, with this subcommand. The one that started this program left its path in `REDROC_RUNNER`.
-fn cargo_redroc(subcommand: &str) -> Result<Command> {
-    let mut command = Command::new(std::env::var_os("REDROC_RUNNER").context("run this through `cargo xtask`")?);
-    command.arg(subcommand);
-    Ok(command)
+/// `cargo redroc`. The one that started this program left its path in `REDROC_RUNNER`.
+fn cargo_redroc() -> Result<Command> {
+    Ok(Command::new(std::env::var_os("REDROC_RUNNER").context("run this through `cargo xtask`")?))
 }
 
-/// Fetches libraries and packages of the default ROCm, and returns the `usr` folder that holds them.
+/// Fetches libraries and packages of [`NEWEST_ROCM`], and returns the `usr` folder that holds them.
 fn fetch(what: &str) -> Result<PathBuf> {
-    let output = cargo_redroc("fetch")?.args(what.split(' ')).stderr(Stdio::inherit()).output()?;
+    fetch_for(NEWEST_ROCM, what)
+}
+
+/// The same, for any release. A fetch does not inherit the release that this program was started under.
+fn fetch_for(rocm: &str, what: &str) -> Result<PathBuf> {
+    let mut command = cargo_redroc()?;
+    let output = command.args(["--rocm", rocm, "fetch"]).args(what.split(' ')).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "cannot fetch {what}");
     Ok(PathBuf::from(String::from_utf8(output.stdout)?.trim_end()).join("usr"))
 }

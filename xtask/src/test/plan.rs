@@ -117,14 +117,23 @@ fn libraries() -> Vec<Suite> {
 }
 
 fn conformance() -> Vec<Suite> {
-    let cases = |name, sample: conformance::Sample| {
+    let cases = |name, sample: &conformance::Sample| {
         Suite::program(Conformance, name, &format!("redroc-conformance {}", sample.arguments()))
     };
-    let one_gpu = |sample: conformance::Sample| [Device::emulated(sample.processor, Mode::Plain)];
+    let one_gpu = |sample: &conformance::Sample| [Device::with_rocm(sample.processor, sample.author.rocm())];
 
     let mut suites = Vec::new();
-    suites.extend(conformance::SLICE.map(|sample| cases("conformance-slice", sample).ci(one_gpu(sample))));
-    suites.extend(conformance::WHOLE.map(|sample| cases("conformance", sample).full(one_gpu(sample))));
+    for sample in conformance::SLICE {
+        suites.push(cases("conformance-slice", sample).ci(one_gpu(sample)));
+    }
+    // These fetch their own packages, of which some are too large for CI.
+    for sample in conformance::WHOLE {
+        let name = match sample.author {
+            conformance::Author::Amd => "conformance",
+            conformance::Author::Ggml => "conformance-ggml",
+        };
+        suites.push(cases(name, sample).full(one_gpu(sample)));
+    }
     suites.push(Suite::program(Conformance, "opcode-scan", "xtask conformance --scan").full([Host]).alone());
     suites
 }

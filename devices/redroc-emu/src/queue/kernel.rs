@@ -78,8 +78,8 @@ pub fn run(queue: &Queue, launch: &Launch, slot: &Slot, runners: &mut Vec<Runner
         return Err(Status::INVALID_CODE_OBJECT);
     };
     // `REDROC_EMU_ONLY_KERNELS` skips all other kernels, to show whether a test's result depends on them.
-    if let Some(prefix) = &SETTINGS.only_kernels
-        && !image.kernel_symbol(descriptor).starts_with(prefix)
+    if let Some(prefixes) = &SETTINGS.only_kernels
+        && !prefixes.split(',').any(|prefix| image.kernel_symbol(descriptor).starts_with(prefix))
     {
         return Ok(());
     }

@@ -33,7 +33,8 @@ pub struct Settings {
     pub gpu_memory_bytes: Option<u64>,
     /// The longest random wait before a kernel or a copy, in microseconds.
     pub max_delay_us: u64,
-    /// If set, kernels whose symbols do not start with this are skipped. That shows whether a test needs them.
+    /// If set, prefixes with commas between. A kernel whose symbol starts with none of them is skipped, which shows
+    /// whether a test needs it.
     pub only_kernels: Option<String>,
     /// Why the variables could not be read. The other fields are then defaults, and `hsa_init` fails with this.
     pub error: Option<String>,

@@ -2,8 +2,8 @@
 //! lacks.
 //!
 //! The code is nested: a host library holds offload bundles, which may be compressed, and a bundle holds a code object
-//! for each GPU. A [`FileScan`] unpacks one file, and passes each code object to the [`IsaScan`] for its instruction
-//! set. An instruction is a problem if it does not decode, cannot be executed, or prints differently than in LLVM.
+//! for each GPU. A [`FileScan`] unpacks one file, and passes each code object to the [`TargetScan`] for its
+//! processor. An instruction is a problem if it does not decode, cannot be executed, or prints differently than in LLVM.
 //!
 //! A *form* is an instruction's bits without most of its register numbers. Each form is checked only once in a file.
 
@@ -13,8 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
-use redroc_isa::Isa;
-use redroc_targets::Target;
+use redroc_targets::{Isa, TARGETS, Target};
 use redroc_tests::Decoders;
 
 use crate::container::{self, Flaw};
@@ -24,7 +23,7 @@ const LIBRARIES: [&str; 7] = ["rocblas", "hipblaslt", "rocfft", "rocrand", "rocs
 /// The number only trades time for coverage.
 const COMPARED_PER_OPCODE: u32 = 8;
 
-/// What has been seen for one instruction set.
+/// What has been seen for one processor.
 #[derive(Default)]
 struct Tally {
     objects: u64,
@@ -48,13 +47,13 @@ impl Tally {
     }
 }
 
-/// The scan of one file, for each instruction set in the order of [`Isa::ALL`].
+/// The scan of one file, for each processor in the order of [`TARGETS`].
 struct FileScan {
-    isa_scans: Vec<IsaScan>,
+    target_scans: Vec<TargetScan>,
 }
 
-/// The scan of one file's code for one instruction set.
-struct IsaScan {
+/// The scan of one file's code for one processor.
+struct TargetScan {
     target: &'static Target,
     /// The emulator's decoder and LLVM's, whose `compare` gives an error if they disagree about an instruction.
     decoders: Decoders,
@@ -73,14 +72,18 @@ pub fn run() -> Result<()> {
     let scanned = crate::parallel_map(&files, |path| scan_file(path).with_context(|| path.display().to_string()))?;
 
     let mut problems = 0;
-    for (index, (_, processor)) in Isa::ALL.into_iter().enumerate() {
+    for (index, &Target { processor, .. }) in TARGETS.iter().enumerate() {
         let mut total = Tally::default();
         for (tallies, path) in scanned.iter().zip(&files) {
             total.add_file(path, &tallies[index]);
         }
         let Tally { objects, instructions, opcodes, .. } = &total;
+        if *instructions == 0 {
+            // Debian builds for only some processors, but for one of each instruction set.
+            ensure!(Isa::ALL.iter().all(|&(_, served)| served != processor), "no code for {processor} was found");
+            continue;
+        }
         println!("{processor}: {objects} code objects, {instructions} instructions, {} opcodes", opcodes.len());
-        ensure!(*instructions > 0, "no code for {processor} was found");
         for problem in total.problems.values() {
             println!("  {problem}");
         }
@@ -97,23 +100,22 @@ fn kernel_files(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         if path.is_dir() {
             kernel_files(&path, files)?;
-        } else if !name.ends_with(".dat") && Isa::ALL.iter().any(|(_, processor)| name.contains(processor)) {
+        } else if !name.ends_with(".dat") && TARGETS.iter().any(|target| name.contains(target.processor)) {
             files.push(path);
         }
     }
     Ok(())
 }
 
-/// Returns a tally for each instruction set, in the order of [`Isa::ALL`].
+/// Returns a tally for each processor, in the order of [`TARGETS`].
 fn scan_file(path: &Path) -> Result<Vec<Tally>> {
-    let mut scan = FileScan { isa_scans: Vec::new() };
-    for (_, processor) in Isa::ALL {
-        let target = Target::named(processor).with_context(|| format!("the emulator has no {processor}"))?;
-        let decoders = Decoders::new(processor, target.wave_size());
-        scan.isa_scans.push(IsaScan { target, decoders, tally: Tally::default(), checked_forms: HashSet::new() });
+    let mut scan = FileScan { target_scans: Vec::new() };
+    for target in TARGETS {
+        let decoders = Decoders::new(target.processor, target.wave_size());
+        scan.target_scans.push(TargetScan { target, decoders, tally: Tally::default(), checked_forms: HashSet::new() });
     }
     scan.container(&std::fs::read(path)?)?;
-    Ok(scan.isa_scans.into_iter().map(|isa_scan| isa_scan.tally).collect())
+    Ok(scan.target_scans.into_iter().map(|target_scan| target_scan.tally).collect())
 }
 
 impl FileScan {
@@ -146,14 +148,14 @@ impl FileScan {
             return self.container(bundles.data()?);
         }
         let machine = redroc_targets::elf_machine(file.elf_header().e_flags.get(LittleEndian).0);
-        match self.isa_scans.iter_mut().find(|isa_scan| isa_scan.target.elf_machine == machine) {
-            Some(isa_scan) => isa_scan.code_object(&file),
+        match self.target_scans.iter_mut().find(|target_scan| target_scan.target.elf_machine == machine) {
+            Some(target_scan) => target_scan.code_object(&file),
             None => Ok(()),
         }
     }
 }
 
-impl IsaScan {
+impl TargetScan {
     fn code_object(&mut self, file: &ElfFile64<LittleEndian>) -> Result<()> {
         let Some(text) = file.section_by_name(".text") else { return Ok(()) };
         let words: Vec<u32> = bytemuck::pod_collect_to_vec(text.data()?);

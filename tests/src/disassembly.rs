@@ -7,8 +7,12 @@ use redroc_targets::{Isa, Target};
 
 use crate::Disassembler;
 
-/// LLVM prints these opcodes' immediates as symbols, which we do not, so their numbers are left out.
-const SYMBOLIC: [&str; 10] = [
+/// LLVM prints these opcodes' immediates as symbols, which we do not, so their numbers are left out. So are those of
+/// prefetches, which do nothing here.
+const SYMBOLIC: [&str; 13] = [
+    "s_prefetch",
+    "s_buffer_prefetch",
+    "s_wait_alu",
     "s_version",
     "s_set_gpr_idx",
     "s_atc_probe",
@@ -29,6 +33,8 @@ fn tokens(text: &str) -> Vec<String> {
     let has_symbolic_immediates = SYMBOLIC.iter().any(|prefix| text.starts_with(prefix));
     // A zero offset, the `.l` of a register's low half and the `lit(…)` around a literal are only spelling.
     let text = text.replace("offset:0x0", "").replace(".l", "");
+    // LLVM closes the bars of a selection's `|source|` too late, after the mask.
+    let text = text.replace(", vcc_lo|", "|, vcc_lo");
     let mut pieces = text.split(|c: char| " ,:[]()".contains(c)).filter(|piece| !["", "lit"].contains(piece));
 
     let Some(mut mnemonic) = pieces.next() else { return Vec::new() };

@@ -7,6 +7,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null_mut;
 
 use libloading::Library;
+use redroc_targets::Target;
 
 /// The major versions of LLVM to look for. The upper end is arbitrary, and leaves room for future releases.
 const VERSIONS: std::ops::Range<u32> = 22..40;
@@ -41,8 +42,11 @@ pub struct Disassembler {
 impl Disassembler {
     /// Loads LLVM 22 or later from the library path.
     pub fn new(processor: &str, lanes: u32) -> Self {
+        // LLVM names halves of registers only where its own compiler uses them, unless it is asked to.
+        let has_halves = Target::named(processor).is_some_and(|target| target.isa.features().has_half_registers);
+        let halves_feature = if has_halves { ",+real-true16" } else { "" };
+        let features = CString::new(format!("+wavefrontsize{lanes}{halves_feature}")).unwrap();
         let processor = CString::new(processor).unwrap();
-        let features = CString::new(format!("+wavefrontsize{lanes}")).unwrap();
         // SAFETY: these are functions of LLVM's C interface, called as its headers declare them, and
         // the library is leaked so that they stay valid.
         unsafe {

@@ -7,10 +7,11 @@
 //! | user registers | preloaded arguments | system registers |
 //! ```
 //!
-//! User registers are the same for the whole launch, and system registers depend on the wave. `v0` holds each
-//! thread's coordinates. All other registers keep what they held, as on hardware.
+//! User registers are the same for the whole launch, and system registers depend on the wave. RDNA 4 has
+//! the workgroup's position in the trap handler's registers instead. The first vector registers hold each thread's
+//! coordinates. All other registers keep what they held, as on hardware.
 
-use crate::decode::{EXEC, Operand};
+use crate::decode::{EXEC, Operand, TTMP0};
 use crate::dispatch::{Dispatch, Property, SystemRegister, Workgroup};
 use crate::exec::{Context, OpResult, SCRATCH_DESCRIPTOR};
 use crate::wave::{DataType, LANES, Wave};
@@ -35,7 +36,7 @@ pub(crate) fn start_wave(
     let lanes = kernel.lanes(isa);
     wave.index = index;
     wave.is_wave64 = lanes == 64;
-    wave.mode = kernel.initial_mode();
+    wave.mode = kernel.initial_mode().as_in(isa);
     wave.pc = kernel.entry;
 
     // `EXEC` has a bit for each active lane. A workgroup's last wave may have fewer threads than lanes.
@@ -48,6 +49,9 @@ pub(crate) fn start_wave(
     }
     set_system_registers(wave, dispatch, workgroup);
     set_thread_coordinates(wave, workgroup, kernel.thread_dimensions());
+    if !isa.features().packs_thread_coordinates {
+        unpack_thread_coordinates(wave, kernel.thread_dimensions());
+    }
     Ok(())
 }
 
@@ -102,11 +106,39 @@ fn set_system_registers(wave: &mut Wave, dispatch: &Dispatch, workgroup: Workgro
         (SystemRegister::ScratchOffset, 0),
     ];
 
+    let mut values = &values[..];
+    if dispatch.code.isa.features().position_in_trap_registers {
+        set_trap_registers(wave, dispatch, workgroup);
+        values = &values[workgroup.position.len()..];
+    }
+
     let mut next = dispatch.kernel.user_register_count();
-    for (register, value) in values {
+    for &(register, value) in values {
         if dispatch.kernel.wants(register) {
             wave.scalars[next] = value;
             next += 1;
+        }
+    }
+}
+
+/// Puts the workgroup's position and the wave's index where RDNA 4 has them.
+fn set_trap_registers(wave: &mut Wave, dispatch: &Dispatch, workgroup: Workgroup) {
+    let [x, y, z] = workgroup.position;
+    // A kernel that does not ask for z takes all of `ttmp7` as y.
+    let z = if dispatch.kernel.wants(SystemRegister::WorkgroupZ) { z } else { 0 };
+    let trap_registers = &mut wave.scalars[usize::from(TTMP0)..];
+    trap_registers[7] = (z << 16) | (y & 0xffff);
+    trap_registers[8] = (wave.index as u32) << 25;
+    trap_registers[9] = x;
+}
+
+/// Moves the first `dimensions` of each thread's coordinates from `v0` to a register each.
+fn unpack_thread_coordinates(wave: &mut Wave, dimensions: u32) {
+    for half in wave.halves() {
+        let packed = wave.vectors[half][0];
+        for axis in 0..dimensions {
+            let coordinate = |word: u32| (word >> (COORDINATE_BITS * axis)) & ((1 << COORDINATE_BITS) - 1);
+            wave.vectors[half][axis as usize] = packed.map(coordinate);
         }
     }
 }

@@ -120,9 +120,11 @@ fn operand_mask(op: &Op, role: Role, bits: u8) -> u32 {
 fn lanes_with_differing_sources(wave: &Wave, twin: &Wave, op: &Op) -> u64 {
     let bits = match op.class {
         OpClass::Comparison { bits } | OpClass::Selection { bits } => bits,
-        OpClass::ScalarComparison => {
-            let data_type = if op.opcode.name.ends_with("64") { DataType::U64 } else { DataType::B32 };
-            let differs = |&operand: &Operand| wave.scalar(operand, data_type) != twin.scalar(operand, data_type);
+        OpClass::ScalarComparison { bits } => {
+            let data_type = if bits == 64 { DataType::U64 } else { DataType::B32 };
+            // Shifting up drops the bits above a 16-bit value.
+            let value = |of: &Wave, operand: Operand| of.scalar(operand, data_type) << (64 - bits);
+            let differs = |&operand: &Operand| value(wave, operand) != value(twin, operand);
             return op.operands.iter().any(differs).into();
         }
         _ => return 0,

@@ -16,6 +16,7 @@
 
 use std::ops::Range;
 
+use crate::Isa;
 use crate::decode::{EXEC, INLINE_FLOATS, Operand, Special, VCC};
 use crate::host::{PRIVATE_APERTURE, SHARED_APERTURE};
 
@@ -88,6 +89,17 @@ impl Mode {
     pub const DX10_CLAMP: u32 = 8;
     pub const IEEE: u32 = 9;
     const FP16_OVERFLOW: u32 = 23;
+
+    /// The bits that an instruction set's register lacks.
+    pub fn absent_bits(isa: Isa) -> u32 {
+        if isa.features().has_nan_modes { 0 } else { (1 << Self::DX10_CLAMP) | (1 << Self::IEEE) }
+    }
+
+    /// The mode with those bits set to what the hardware always does: `clamp` makes NaN zero, and `omod` is obeyed.
+    pub fn as_in(self, isa: Isa) -> Self {
+        let absent = Self::absent_bits(isa);
+        Self(self.0 & !absent | (absent & (1 << Self::DX10_CLAMP)))
+    }
 
     /// One type's two bits of a four-bit field: the low two for `f32`, and the high two for the other types.
     #[inline]

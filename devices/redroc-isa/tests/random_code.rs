@@ -15,6 +15,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestCaseResult, TestRunner};
 use redroc_isa::{Code, Dispatch, Fault, Host, Isa, KernelDescriptor, Region, Runner, decode};
+use redroc_targets::Encodings;
 
 /// Tests a property on `cases` seeded values, and panics with the simplest value that fails.
 #[track_caller]
@@ -116,7 +117,10 @@ impl Launch {
         const WANTS_PACKET_AND_ARGUMENTS: u16 = 0b1010;
 
         // `s_endpgm`.
-        let end_program: u32 = if isa.is_cdna() { 0xbf81_0000 } else { 0xbfb0_0000 };
+        let end_program: u32 = match isa.encodings() {
+            Encodings::Cdna | Encodings::Rdna1 => 0xbf81_0000,
+            Encodings::Rdna3 | Encodings::Rdna4 => 0xbfb0_0000,
+        };
         let words = self.instructions.iter().flatten().chain([&end_program]);
         let code: Vec<u8> = words.flat_map(|word| word.to_le_bytes()).collect();
 
@@ -151,10 +155,11 @@ impl Launch {
 /// The words of one valid instruction.
 fn any_instruction(isa: Isa) -> impl Strategy<Value = Vec<u32>> {
     // The top six bits of each encoding. Those with many opcodes are listed more than once.
-    let top_bits: &'static [u32] = if isa.is_cdna() {
-        &[0x00, 0x08, 0x1f, 0x1f, 0x20, 0x2c, 0x2f, 0x30, 0x34, 0x34, 0x34, 0x36, 0x37, 0x37, 0x38]
-    } else {
-        &[0x00, 0x1f, 0x20, 0x2c, 0x2f, 0x32, 0x33, 0x35, 0x35, 0x35, 0x36, 0x37, 0x37, 0x38, 0x3d]
+    let top_bits: &'static [u32] = match isa.encodings() {
+        Encodings::Cdna => &[0x00, 0x08, 0x1f, 0x1f, 0x20, 0x2c, 0x2f, 0x30, 0x34, 0x34, 0x34, 0x36, 0x37, 0x37, 0x38],
+        Encodings::Rdna1 => &[0x00, 0x1f, 0x1f, 0x20, 0x2c, 0x2f, 0x33, 0x35, 0x35, 0x35, 0x36, 0x37, 0x37, 0x38, 0x3d],
+        Encodings::Rdna3 => &[0x00, 0x1f, 0x20, 0x2c, 0x2f, 0x32, 0x33, 0x35, 0x35, 0x35, 0x36, 0x37, 0x37, 0x38, 0x3d],
+        Encodings::Rdna4 => &[0x00, 0x1f, 0x20, 0x2c, 0x2f, 0x31, 0x32, 0x33, 0x35, 0x35, 0x35, 0x36, 0x3b, 0x3b, 0x3d],
     };
     // The shift favours low opcodes, where most of the valid ones are.
     let of_any_encoding = (any_fields(), select(top_bits), 0..3u32)

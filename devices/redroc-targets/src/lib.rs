@@ -11,5 +11,5 @@
 mod isa;
 mod target;
 
-pub use isa::{Features, Isa};
+pub use isa::{Encodings, Features, Float8Formats, Isa, MatrixCores};
 pub use target::{ComputeUnit, TARGETS, Target, elf_machine};

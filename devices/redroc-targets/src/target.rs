@@ -60,6 +60,7 @@ const RDNA: ComputeUnit = ComputeUnit {
     shared_banks: 32,
     cache_line_bytes: 128,
 };
+const RDNA_1: ComputeUnit = ComputeUnit { waves_per_simd: 20, register_granule: 4, ..RDNA };
 /// The larger chips from RDNA 3 on, which have half as many registers again.
 const LARGE_RDNA: ComputeUnit = ComputeUnit { vector_registers: 768, register_granule: 12, ..RDNA };
 const CDNA_2: ComputeUnit = ComputeUnit {
@@ -74,11 +75,102 @@ const CDNA_2: ComputeUnit = ComputeUnit {
 const CDNA_3: ComputeUnit = ComputeUnit { cache_line_bytes: 128, ..CDNA_2 };
 
 // The `EF_AMDGPU_MACH` numbers of the generic targets.
+const GFX10_1_GENERIC: u32 = 0x52;
+const GFX10_3_GENERIC: u32 = 0x53;
 const GFX11_GENERIC: u32 = 0x54;
+const GFX12_GENERIC: u32 = 0x59;
 const GFX9_4_GENERIC: u32 = 0x5f;
 
 /// Every GPU that can be emulated.
 pub static TARGETS: &[Target] = &[
+    Target {
+        processor: "gfx1010",
+        product: "Radeon RX 5700 XT",
+        isa: Isa::Gfx101,
+        elf_machine: 0x33,
+        generic_elf_machine: Some(GFX10_1_GENERIC),
+        pci_device: 0x731f,
+        compute_units: 40,
+        compute_unit: RDNA_1,
+        is_integrated: false,
+    },
+    Target {
+        processor: "gfx1030",
+        product: "Radeon RX 6900 XT",
+        isa: Isa::Gfx103,
+        elf_machine: 0x36,
+        generic_elf_machine: Some(GFX10_3_GENERIC),
+        pci_device: 0x73bf,
+        compute_units: 80,
+        compute_unit: RDNA,
+        is_integrated: false,
+    },
+    Target {
+        processor: "gfx1031",
+        product: "Radeon RX 6700 XT",
+        isa: Isa::Gfx103,
+        elf_machine: 0x37,
+        generic_elf_machine: Some(GFX10_3_GENERIC),
+        pci_device: 0x73df,
+        compute_units: 40,
+        compute_unit: RDNA,
+        is_integrated: false,
+    },
+    Target {
+        processor: "gfx1032",
+        product: "Radeon RX 6600 XT",
+        isa: Isa::Gfx103,
+        elf_machine: 0x38,
+        generic_elf_machine: Some(GFX10_3_GENERIC),
+        pci_device: 0x73ff,
+        compute_units: 32,
+        compute_unit: RDNA,
+        is_integrated: false,
+    },
+    Target {
+        processor: "gfx1033",
+        product: "Steam Deck",
+        isa: Isa::Gfx103,
+        elf_machine: 0x39,
+        generic_elf_machine: Some(GFX10_3_GENERIC),
+        pci_device: 0x163f,
+        compute_units: 8,
+        compute_unit: RDNA,
+        is_integrated: true,
+    },
+    Target {
+        processor: "gfx1034",
+        product: "Radeon RX 6500 XT",
+        isa: Isa::Gfx103,
+        elf_machine: 0x3e,
+        generic_elf_machine: Some(GFX10_3_GENERIC),
+        pci_device: 0x743f,
+        compute_units: 16,
+        compute_unit: RDNA,
+        is_integrated: false,
+    },
+    Target {
+        processor: "gfx1035",
+        product: "Radeon 680M",
+        isa: Isa::Gfx103,
+        elf_machine: 0x3d,
+        generic_elf_machine: Some(GFX10_3_GENERIC),
+        pci_device: 0x1681,
+        compute_units: 12,
+        compute_unit: RDNA,
+        is_integrated: true,
+    },
+    Target {
+        processor: "gfx1036",
+        product: "Ryzen 7000's graphics",
+        isa: Isa::Gfx103,
+        elf_machine: 0x45,
+        generic_elf_machine: Some(GFX10_3_GENERIC),
+        pci_device: 0x164e,
+        compute_units: 2,
+        compute_unit: RDNA,
+        is_integrated: true,
+    },
     Target {
         processor: "gfx1100",
         product: "Radeon RX 7900 XTX",
@@ -122,6 +214,50 @@ pub static TARGETS: &[Target] = &[
         compute_units: 12,
         compute_unit: RDNA,
         is_integrated: true,
+    },
+    Target {
+        processor: "gfx1150",
+        product: "Radeon 890M (Strix Point)",
+        isa: Isa::Gfx115,
+        elf_machine: 0x43,
+        generic_elf_machine: Some(GFX11_GENERIC),
+        pci_device: 0x150e,
+        compute_units: 16,
+        compute_unit: RDNA,
+        is_integrated: true,
+    },
+    Target {
+        processor: "gfx1151",
+        product: "Radeon 8060S (Strix Halo)",
+        isa: Isa::Gfx115,
+        elf_machine: 0x4a,
+        generic_elf_machine: Some(GFX11_GENERIC),
+        pci_device: 0x1586,
+        compute_units: 40,
+        compute_unit: LARGE_RDNA,
+        is_integrated: true,
+    },
+    Target {
+        processor: "gfx1200",
+        product: "Radeon RX 9060 XT",
+        isa: Isa::Gfx12,
+        elf_machine: 0x48,
+        generic_elf_machine: Some(GFX12_GENERIC),
+        pci_device: 0x7590,
+        compute_units: 32,
+        compute_unit: LARGE_RDNA,
+        is_integrated: false,
+    },
+    Target {
+        processor: "gfx1201",
+        product: "Radeon RX 9070 XT",
+        isa: Isa::Gfx12,
+        elf_machine: 0x4e,
+        generic_elf_machine: Some(GFX12_GENERIC),
+        pci_device: 0x7550,
+        compute_units: 64,
+        compute_unit: LARGE_RDNA,
+        is_integrated: false,
     },
     Target {
         processor: "gfx90a",

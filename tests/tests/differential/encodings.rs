@@ -11,14 +11,14 @@
 use std::collections::BTreeMap;
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
-use redroc_isa::Isa;
+use redroc_targets::{Encodings, Isa};
 use redroc_tests::Decoders;
 
 /// An instruction format: the fixed bits of its first word, how many of them lead the word, and its opcode's lowest bit
 /// and width.
 type Format = (u32, u32, u32, u32);
 
-/// The scalar formats, which RDNA 3 and CDNA share.
+/// The scalar formats, which all generations share.
 const SCALAR: [Format; 5] = [
     // SOP2
     (0x8000_0000, 2, 23, 7),
@@ -33,22 +33,48 @@ const SCALAR: [Format; 5] = [
 ];
 /// VOP2, VOP1 and VOPC, the vector formats of one word.
 const SHORT_VECTOR: [Format; 3] = [(0, 1, 25, 6), (0x7e00_0000, 7, 9, 8), (0x7c00_0000, 7, 17, 8)];
-/// RDNA 3's other formats.
-const RDNA: [Format; 7] = [
-    // VOPD, a pair of operations
-    (0xc800_0000, 6, 17, 9),
+/// The other formats that all of RDNA has.
+const RDNA: [Format; 3] = [
     // VOP3P
     (0xcc00_0000, 9, 16, 7),
     // VOP3
     (0xd400_0000, 6, 16, 10),
     // DS
     (0xd800_0000, 6, 18, 8),
+];
+/// VOPD, a pair of operations.
+const DUAL_ISSUE: Format = (0xc800_0000, 6, 17, 9);
+const RDNA_1: [Format; 5] = [
+    // Flat, scratch and global memory
+    (0xdc00_0000, 6, 18, 7),
+    (0xdc00_4000, 6, 18, 7),
+    (0xdc00_8000, 6, 18, 7),
+    // Buffer
+    (0xe000_0000, 6, 18, 8),
+    // Scalar memory
+    (0xf400_0000, 6, 18, 8),
+];
+const RDNA_3: [Format; 4] = [
+    DUAL_ISSUE,
     // Flat, scratch and global memory. The two bits that choose among them count as part of the opcode.
     (0xdc00_0000, 7, 16, 9),
     // Buffer
     (0xe000_0000, 6, 18, 8),
     // Scalar memory
     (0xf400_0000, 6, 18, 8),
+];
+const RDNA_4: [Format; 7] = [
+    DUAL_ISSUE,
+    // Flat, scratch and global memory. The first has no scalar base, which its field says with `null`.
+    (0xec00_007c, 8, 14, 8),
+    (0xed00_0000, 8, 14, 8),
+    (0xee00_0000, 8, 14, 8),
+    // Global memory again, without a scalar base, as cache control must be.
+    (0xee00_007c, 8, 14, 8),
+    // Buffer
+    (0xc400_0000, 6, 14, 8),
+    // Scalar memory
+    (0xf400_0000, 6, 13, 6),
 ];
 /// CDNA's other formats.
 const CDNA: [Format; 7] = [
@@ -77,7 +103,12 @@ fn opcodes(&(start, leading, low, width): &Format) -> impl Iterator<Item = (u32,
 /// The fixed and free bits of the first word, for every opcode of every format of `isa`.
 fn templates(isa: Isa) -> Vec<(u32, u32)> {
     // The escapes are 249 for SDWA, 250 for DPP over 16 lanes, and 233 for DPP over 8.
-    let (own, escapes): (_, &[u32]) = if isa.is_cdna() { (CDNA, &[249, 250]) } else { (RDNA, &[233, 250]) };
+    let (own, escapes): (Vec<Format>, &[u32]) = match isa.encodings() {
+        Encodings::Cdna => (CDNA.into(), &[249, 250]),
+        Encodings::Rdna1 => ([&RDNA[..], &RDNA_1].concat(), &[233, 249, 250]),
+        Encodings::Rdna3 => ([&RDNA[..], &RDNA_3].concat(), &[233, 250]),
+        Encodings::Rdna4 => ([&RDNA[..], &RDNA_4].concat(), &[233, 250]),
+    };
     let short = || SHORT_VECTOR.iter().flat_map(opcodes);
     // These codes for the first source (the low 9 bits) announce a further word: byte selectors or a lane pattern.
     let extended = escapes.iter().flat_map(|escape| short().map(move |(fixed, free)| (fixed | escape, free & !0x1ff)));
@@ -94,8 +125,7 @@ fn sparse_bits(rng: &mut SmallRng) -> u32 {
 fn every_implemented_opcode_decodes_as_llvm_says() {
     let mut report = String::new();
     for (isa, processor) in Isa::ALL {
-        // The number is the lanes in a wave.
-        let decoders = Decoders::new(processor, if isa.is_cdna() { 64 } else { 32 });
+        let decoders = Decoders::new(processor, isa.default_wave_size());
         // The seed is arbitrary.
         let mut rng = SmallRng::seed_from_u64(1);
         let mut differences = BTreeMap::new();
@@ -112,11 +142,14 @@ fn every_implemented_opcode_decodes_as_llvm_says() {
 
                 // Now and then whole fields that are zero, or that stand for a vector register or for none.
                 let bytes = u32::from_le_bytes([(); 4].map(|()| if rng.random() { 0xff } else { 0 }));
-                // VOP3's three 9-bit sources are vector registers from 0x100 on: all three, two or one. In the memory
-                // formats, 0x7c (RDNA) or 0x7f (CDNA) at bit 16 means no scalar address.
-                let codes = [0, 0, 0, 0x0402_0100, 0x0002_0100, 0x100, 0x007c_0000, 0x007f_0000];
+                // VOP3's three 9-bit sources are vector registers from 0x100 on: all three, two or one. RDNA 4's
+                // matrix instructions also need bits 27 and 28. In the memory
+                // formats, 0x7c, 0x7d or 0x7f (by generation) at bit 16 means no scalar address.
+                let codes =
+                    [0, 0, 0, 0x0402_0100, 0x1c02_0100, 0x0002_0100, 0x100, 0x007c_0000, 0x007d_0000, 0x007f_0000];
                 let second = sparse_bits(&mut rng) & bytes | codes[rng.random_range(0..codes.len())];
-                // The third word is an arbitrary literal, for the instructions that take one.
+                // The third word is an arbitrary literal, for the instructions that take one, or RDNA 4's address and
+                // offset.
                 let words = [fixed | free & sparse_bits(&mut rng), second, 0x1234_5678];
                 let Some(ours) = redroc_isa::decode(isa, &words).ok().filter(|ours| ours.is_executable()) else {
                     continue;

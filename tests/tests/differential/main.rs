@@ -99,9 +99,11 @@ fn compare(file: &str, source: &str, options: &str, blocks: u32) {
     let full_source = format!(
         "#define LANES {lanes}\n#define NATIVE_LANES {native}\n#define OPTIMISED {optimised}\n{CASE}\n#line 1 \"{file}\"\n{source}"
     );
-    // Neither side may fuse a product with a sum, since that rounds differently.
-    let host_options =
-        format!("-shared -fPIC -O1 -w -std=c++17 -ffp-contract=off -fno-strict-aliasing -DLANES={lanes}");
+    // Neither side may fuse a product with a sum, since that rounds differently. Without `-fno-gnu-unique`, two
+    // tests that run at once would share the statics of templates, which stand for shared memory.
+    let host_options = format!(
+        "-shared -fPIC -O1 -w -std=c++17 -ffp-contract=off -fno-strict-aliasing -fno-gnu-unique -DLANES={lanes}"
+    );
     let host_source = format!("#define FLUSH_DENORMALS {}\n{HOST}\n{full_source}", options.contains("flush-denormals"));
     let built = redroc_tests::build("c++", &host_source, &host_options, "host.so");
     // SAFETY: the library was just built from our own source.

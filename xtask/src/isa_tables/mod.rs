@@ -23,7 +23,7 @@ use anyhow::Result;
 use redroc_tests::Disassembler;
 
 use crate::shell;
-use probes::{Format, LITERAL, Probe};
+use probes::Format;
 
 /// An instruction set that gets a table.
 struct Target {
@@ -37,8 +37,12 @@ struct Target {
     formats: &'static [Format],
 }
 
-const TARGETS: [Target; 3] = [
+const TARGETS: [Target; 7] = [
+    Target { module: "gfx101", processor: "gfx1010", min_lanes: 32, formats: probes::GFX10 },
+    Target { module: "gfx103", processor: "gfx1030", min_lanes: 32, formats: probes::GFX10 },
     Target { module: "gfx11", processor: "gfx1100", min_lanes: 32, formats: probes::GFX11 },
+    Target { module: "gfx115", processor: "gfx1151", min_lanes: 32, formats: probes::GFX11 },
+    Target { module: "gfx12", processor: "gfx1201", min_lanes: 32, formats: probes::GFX12 },
     Target { module: "gfx90a", processor: "gfx90a", min_lanes: 64, formats: probes::GFX9 },
     Target { module: "gfx942", processor: "gfx942", min_lanes: 64, formats: probes::GFX9 },
 ];
@@ -74,10 +78,10 @@ impl Disassembly {
 fn table_source(target: &Target) -> Result<String> {
     let narrow_llvm = Disassembler::new(target.processor, target.min_lanes);
     let wide_llvm = Disassembler::new(target.processor, 64);
-    let disassemble = |probe: Probe| {
+    let disassemble = |words: [u32; 3]| {
         // LLVM puts a comment in place of an operand that is invalid.
-        let narrow = text_of(&narrow_llvm, probe).filter(|text| !text.contains("/*"))?;
-        let wide = text_of(&wide_llvm, probe).unwrap_or_else(|| narrow.clone());
+        let narrow = text_of(&narrow_llvm, words).filter(|text| !text.contains("/*"))?;
+        let wide = text_of(&wide_llvm, words).unwrap_or_else(|| narrow.clone());
         Some(Disassembly { narrow, wide })
     };
 
@@ -86,7 +90,9 @@ fn table_source(target: &Target) -> Result<String> {
     for format in probes::COMMON.iter().chain(target.formats) {
         for code in 0..format.opcodes {
             // If LLVM accepts no probe, there is no such opcode.
-            let Some(disassembly) = (format.probes)(code).into_iter().find_map(disassemble) else { continue };
+            let mut probes =
+                (format.probes)(code).into_iter().map(|[first, second]| [first, second, format.third_word]);
+            let Some(disassembly) = probes.find_map(disassemble) else { continue };
             let slots = slots::describe(format.name, &disassembly)?;
             let index = slot_lists.iter().position(|known| *known == slots).unwrap_or(slot_lists.len());
             if index == slot_lists.len() {
@@ -105,8 +111,8 @@ fn table_source(target: &Target) -> Result<String> {
 }
 
 /// LLVM's text for a probe. Of a dual-issue pair it gives the second instruction, which is the one that is probed.
-fn text_of(llvm: &Disassembler, [first, second]: Probe) -> Option<String> {
-    let (_, text) = llvm.disassemble(&[first, second, LITERAL])?;
+fn text_of(llvm: &Disassembler, words: [u32; 3]) -> Option<String> {
+    let (_, text) = llvm.disassemble(&words)?;
     // LLVM prints a pair as `first :: second`.
     Some(text.rsplit(":: ").next()?.to_owned())
 }

@@ -20,6 +20,8 @@ struct Registers {
 /// The source of an opcode's slots, separated by commas. `format` is the name of its encoding.
 pub(super) fn describe(format: &str, disassembly: &Disassembly) -> Result<String> {
     let is_vector_alu = format.starts_with('V');
+    // `Sop2` has multiply-adds with a literal among their sources.
+    let takes_sources_in_order = is_vector_alu || format == "Sop2";
     let mut source_roles = ["A", "B", "C"].into_iter();
     let mut slots = Vec::new();
 
@@ -62,9 +64,9 @@ pub(super) fn describe(format: &str, disassembly: &Disassembly) -> Result<String
             // `vcc` is the result if it is written first, the carry out if second, and otherwise a source.
             ("Dst" | "ScalarDst", _) | ("Vcc", 0) => "Dst",
             ("Carry", _) | ("Vcc", 1) => "Carry",
-            // Vector arithmetic takes its sources in the order written. Other formats take each from its own field.
-            ("Src1", _) if !is_vector_alu => "B",
-            ("Src2", _) if !is_vector_alu => "C",
+            // Arithmetic takes its sources in the order written. Other formats take each from its own field.
+            ("Src1", _) if !takes_sources_in_order => "B",
+            ("Src2", _) if !takes_sources_in_order => "C",
             _ => match source_roles.next() {
                 Some(role) => role,
                 None => bail!("more than three sources in `{}`", disassembly.narrow),

@@ -175,8 +175,7 @@ status_functions! {
 
     fn hsa_isa_get_info_alt(isa: Agent, attribute: u32, value: AttributeOut) {
         let target = isa.gpu()?.target;
-        // CDNA's names also list two features: error-correcting SRAM is on, and retrying after a page fault is off.
-        let features = if target.isa.is_cdna() { ":sramecc+:xnack-" } else { "" };
+        let features = target.isa.features().target_features;
         let name = format!("amdgcn-amd-amdhsa--{}{features}\0", target.processor);
         match attribute {
             ISA_NAME_LENGTH => value.set(name.len() as u32),

@@ -9,14 +9,12 @@
 //! registers, which no register field can name. Instead the opcode, or a separate `acc` bit, says which file a register
 //! number refers to.
 
-use super::DecodeError;
-use super::instruction::{Instruction, Operand};
-use super::modifiers::{MatrixControl, MemoryFlags, Modifiers, RowPattern, Sdwa, SdwaPart, SdwaUnused};
-use super::opcode::{Format, Opcode, Role, Size};
-use super::reader::{ACCUMULATOR, DPP16, Fields, NO_OPERAND, Reader, VECTOR, bit, bits, signed_bits, source_bits};
+use super::instruction::Instruction;
+use super::modifiers::{MatrixControl, MemoryFlags, Modifiers, RowPattern};
+use super::opcode::{Format, Opcode, Role};
+use super::reader::{ACCUMULATOR, DPP16, Fields, NO_OPERAND, Reader, VECTOR, bit, bits, signed_bits};
+use super::{DecodeError, sdwa};
 
-/// The source code that announces an SDWA (sub-dword addressing) word, which selects bytes or halves of registers.
-const SDWA: u32 = 249;
 /// In the field of a flat instruction's scalar base, the value that says there is none.
 const NO_SCALAR_BASE: u32 = 0x7f;
 
@@ -77,8 +75,8 @@ fn scalar_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
 /// may follow, or a DPP (data-parallel primitives) word, which takes a source from another lane.
 fn short_vector(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let (opcode, mut fields) = reader.short_vector_fields()?;
-    if fields.src[0] == SDWA {
-        return with_sdwa(reader, opcode, fields);
+    if fields.src[0] == sdwa::ANNOUNCEMENT {
+        return sdwa::finish(reader, opcode, fields);
     }
     if fields.src[0] == DPP16 {
         let word = reader.next_word()?;
@@ -92,56 +90,6 @@ fn short_vector(reader: &mut Reader) -> Result<Instruction, DecodeError> {
         fields.src[0] = to_accumulator(fields.src[0]);
     }
     reader.assemble(opcode, fields)
-}
-
-/// Finishes a one-word vector instruction by reading its SDWA word, which also names the real first source.
-fn with_sdwa(reader: &mut Reader, opcode: &'static Opcode, mut fields: Fields) -> Result<Instruction, DecodeError> {
-    let word = reader.next_word()?;
-    fields.modifiers.sdwa = Some(sdwa_parts(opcode, word).ok_or(reader.invalid_operand())?);
-    // `source_bits` takes the positions of the first source's bit and of the second's.
-    fields.modifiers.neg = source_bits(word, 20, 28);
-    fields.modifiers.abs = source_bits(word, 21, 29);
-
-    // A bit for each source says that its eight bits name a scalar register or a constant.
-    fields.src[0] = bits(word, 0, 8) + if bit(word, 23) { 0 } else { VECTOR };
-    if bit(word, 31) {
-        fields.src[1] -= VECTOR;
-    }
-
-    if opcode.format != Format::Vopc {
-        fields.modifiers.clamp = bit(word, 13);
-        fields.modifiers.omod = bits(word, 14, 2) as u8;
-        return reader.assemble(opcode, fields);
-    }
-
-    // A comparison uses the result's fields to name an aligned pair of scalar registers, in place of `vcc`.
-    let mut instruction = reader.assemble(opcode, fields)?;
-    if bit(word, 15) {
-        let first_register = bits(word, 8, 7) as u8;
-        if first_register % 2 == 1 {
-            return Err(reader.invalid_operand());
-        }
-        instruction.set(Role::Dst, Operand::Scalar(first_register), Size::Words(2));
-    }
-    Ok(instruction)
-}
-
-/// The parts that an SDWA word selects, or `None` if a field that the opcode uses has a reserved value.
-fn sdwa_parts(opcode: &Opcode, word: u32) -> Option<Sdwa> {
-    let mut sdwa = Sdwa {
-        sources: [SdwaPart::decode(bits(word, 16, 3))?, SdwaPart::Whole],
-        sign_extend: source_bits(word, 19, 27),
-        result: SdwaPart::Whole,
-        unused: SdwaUnused::Zero,
-    };
-    if opcode.format != Format::Vop1 {
-        sdwa.sources[1] = SdwaPart::decode(bits(word, 24, 3))?;
-    }
-    if opcode.sdwa_selects_result() {
-        sdwa.result = SdwaPart::decode(bits(word, 8, 3))?;
-        sdwa.unused = SdwaUnused::decode(bits(word, 11, 2))?;
-    }
-    Some(sdwa)
 }
 
 /// Reads VOP3, the two-word form of a vector operation.
@@ -224,7 +172,7 @@ fn flat(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let features = reader.isa.features();
     let first = reader.first_word;
     let second = reader.next_word()?;
-    let opcode = reader.flat_opcode(bits(first, 14, 2))?;
+    let opcode = reader.flat_opcode(bits(first, 14, 2), bits(first, 18, 7))?;
     // A flat instruction's offset is unsigned, and one bit shorter than the others'.
     if opcode.format == Format::Flat && bit(first, 12) {
         return Err(reader.invalid_operand());
@@ -249,7 +197,7 @@ fn flat(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let address = if has_address { VECTOR + bits(second, 0, 8) } else { NO_OPERAND };
     let data_file = register_file(bit(second, 23));
     // On an atomic, `glc` asks for the old value. Without it there is no destination.
-    let drops_result = opcode.name.contains("_atomic_") && !flags.glc;
+    let drops_result = opcode.is_atomic() && !flags.glc;
 
     let fields = Fields {
         dst: if flags.to_shared || drops_result { NO_OPERAND } else { data_file + bits(second, 24, 8) },
@@ -272,7 +220,8 @@ fn buffer(reader: &mut Reader) -> Result<Instruction, DecodeError> {
         dlc: bit(first, 15),
         to_shared: bit(first, 16),
         slc: bit(first, 17),
+        ..MemoryFlags::default()
     };
     let opcode = reader.opcode(Format::Buffer, bits(first, 18, 7))?;
-    reader.assemble_buffer(opcode, second, register_file(bit(second, 23)), flags)
+    reader.assemble_buffer(opcode, reader.two_word_buffer_fields(second, register_file(bit(second, 23)), flags))
 }

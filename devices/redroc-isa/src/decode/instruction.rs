@@ -7,6 +7,8 @@
 //! A `Role` says what an operand is to the operation, whichever field carries it: a source (`A`, `B`, `C`), the
 //! destination (`Dst`), or `Carry`, a second destination that takes a flag from each lane.
 
+use redroc_targets::Encodings;
+
 use super::modifiers::{MemoryFlags, Modifiers};
 use super::opcode::{Opcode, Role, Size};
 use crate::Isa;
@@ -16,6 +18,8 @@ use crate::Isa;
 
 /// The vector condition code: a pair with a bit per lane.
 pub(crate) const VCC: u8 = 106;
+/// The first of the trap handler's registers.
+pub(crate) const TTMP0: u8 = 108;
 /// The register that holds indices and offsets for several kinds of instruction.
 pub(crate) const M0: u8 = 125;
 /// A pair with a bit for each active lane.
@@ -101,6 +105,17 @@ impl Instruction {
     pub fn set(&mut self, role: Role, operand: Operand, size: Size) {
         self.operands[role as usize] = operand;
         self.sizes[role as usize] = size;
+    }
+
+    /// For RDNA 4's conversions of a single 8-bit float, the byte of the source or of the destination that it is.
+    /// Two bits of `op_sel` say so, and for a source the first of them is the more significant.
+    pub fn selected_byte(&self) -> Option<u8> {
+        match self.opcode.name {
+            _ if self.isa.encodings() != Encodings::Rdna4 => None,
+            "v_cvt_f32_fp8" | "v_cvt_f32_bf8" => Some(self.modifiers.op_sel.reverse_bits() >> 6),
+            "v_cvt_sr_fp8_f32" | "v_cvt_sr_bf8_f32" => Some(self.modifiers.op_sel >> 2),
+            _ => None,
+        }
     }
 
     /// The two 8-bit offsets that the immediate holds in a shared memory instruction with two addresses.

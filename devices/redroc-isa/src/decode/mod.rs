@@ -3,8 +3,8 @@
 //!
 //! [`decode`] takes three steps:
 //!
-//! 1. The reader of the family (`rdna` or `cdna`) tells the encoding from the first word's top bits, and cuts the
-//!    words into fields. `reader` has the encodings that both families share.
+//! 1. The reader of the generation (`cdna`, `rdna1`, `rdna3` or `rdna4`) tells the encoding from the first word's top
+//!    bits, and cuts the words into fields. `reader` and `sdwa` have the encodings that several of them share.
 //! 2. The opcode field selects a row of the `generated` table, an [`Opcode`], which says which fields are operands.
 //! 3. `reader` turns those fields into [`Operand`]s, giving an [`Instruction`] of one form for all encodings.
 //!
@@ -16,12 +16,17 @@ mod instruction;
 mod modifiers;
 mod opcode;
 mod print;
-mod rdna;
+mod rdna1;
+mod rdna3;
+mod rdna4;
 mod reader;
+mod sdwa;
 
-pub(crate) use instruction::{ACCUMULATORS, EXEC, INLINE_FLOATS, Instruction, M0, Operand, Special, VCC};
+pub(crate) use instruction::{ACCUMULATORS, EXEC, INLINE_FLOATS, Instruction, M0, Operand, Special, TTMP0, VCC};
 pub(crate) use modifiers::{Dpp, Modifiers, RowPattern, SdwaPart, SdwaUnused};
 pub(crate) use opcode::{Format, Opcode, Role, Size};
+
+use redroc_targets::Encodings;
 
 use crate::Isa;
 use reader::Reader;
@@ -80,9 +85,11 @@ pub enum DecodeError {
 ///   for something that kernels cannot use, such as the global data share.
 pub fn decode(isa: Isa, words: &[u32]) -> Result<Decoded, DecodeError> {
     let mut reader = Reader::new(isa, words)?;
-    let (first, second) = match isa {
-        Isa::Gfx11 => rdna::read(&mut reader)?,
-        Isa::Gfx90a | Isa::Gfx942 => (cdna::read(&mut reader)?, None),
+    let (first, second) = match isa.encodings() {
+        Encodings::Cdna => (cdna::read(&mut reader)?, None),
+        Encodings::Rdna1 => (rdna1::read(&mut reader)?, None),
+        Encodings::Rdna3 => rdna3::read(&mut reader)?,
+        Encodings::Rdna4 => rdna4::read(&mut reader)?,
     };
     Ok(Decoded { first, second, words: reader.words_read() })
 }

@@ -5,7 +5,7 @@
 //! source's field announces:
 //!
 //! - [`Dpp`] (data-parallel primitives) makes each lane take its first source from another lane.
-//! - [`Sdwa`] (sub-dword addressing, on CDNA) makes operands a byte or a half of their register.
+//! - [`Sdwa`] (sub-dword addressing, before RDNA 3) makes operands a byte or a half of their register.
 
 /// The modifiers of vector instructions. `neg`, `abs`, `op_sel` and `op_sel_hi` have a bit per operand, numbered by its
 /// [`Role`](super::Role): 0 to 2 for the sources, and 3 for the destination.
@@ -184,13 +184,16 @@ pub(crate) struct MatrixControl {
     pub lane_pattern: u8,
 }
 
-/// The single-bit fields of memory instructions.
+/// The small fields of memory instructions.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct MemoryFlags {
     /// Cache policy, like `slc` and `dlc`. On an atomic, it asks for the old value.
     pub glc: bool,
     pub slc: bool,
     pub dlc: bool,
+    /// RDNA 4's cache policy: which caches an access must reach, and how long they should keep its data.
+    pub scope: u8,
+    pub temporal_hint: u8,
     /// `idxen`: a buffer instruction's vector address has a record's index.
     pub has_index: bool,
     /// `offen`: a buffer instruction's vector address has an offset, after any index.

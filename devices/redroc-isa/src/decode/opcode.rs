@@ -6,7 +6,7 @@
 
 use std::sync::OnceLock;
 
-use super::generated::{gfx11, gfx90a, gfx942};
+use super::generated::{gfx11, gfx12, gfx90a, gfx101, gfx103, gfx115, gfx942};
 use crate::Isa;
 
 /// An instruction encoding, by its name in AMD's manuals.
@@ -149,7 +149,11 @@ impl Opcode {
     /// An instruction set's whole table.
     pub fn all(isa: Isa) -> &'static [Self] {
         match isa {
+            Isa::Gfx101 => gfx101::OPCODES,
+            Isa::Gfx103 => gfx103::OPCODES,
             Isa::Gfx11 => gfx11::OPCODES,
+            Isa::Gfx115 => gfx115::OPCODES,
+            Isa::Gfx12 => gfx12::OPCODES,
             Isa::Gfx90a => gfx90a::OPCODES,
             Isa::Gfx942 => gfx942::OPCODES,
         }
@@ -180,6 +184,11 @@ impl Opcode {
     pub(super) fn sdwa_selects_result(&self) -> bool {
         // SDWA is sub-dword addressing. The conversions are told by their names, which end in `fp8` or `bf8`.
         self.format != Format::Vopc && !self.name.ends_with('8')
+    }
+
+    /// Whether it is a scalar, flat, global or buffer atomic. Those of shared memory are not named so.
+    pub fn is_atomic(&self) -> bool {
+        self.name.contains("_atomic_")
     }
 
     pub fn has_field(&self, wanted: Field) -> bool {

@@ -7,16 +7,16 @@
 
 use std::fmt::{Display, Formatter, Result};
 
+use redroc_targets::Encodings;
+
 use super::Decoded;
-use super::instruction::{ACCUMULATORS, EXEC, INLINE_FLOATS, Instruction, M0, Operand, Special, VCC};
+use super::instruction::{ACCUMULATORS, EXEC, INLINE_FLOATS, Instruction, M0, Operand, Special, TTMP0, VCC};
 use super::modifiers::{Dpp, RowPattern, Sdwa, SdwaPart, SdwaUnused};
 use super::opcode::{Field, Format, Role, Size, Slot};
 
-// The scalar registers that only need a name here. The first two are pairs that CDNA alone has.
+// The scalar registers that only need a name here. They are pairs that CDNA alone has.
 const FLAT_SCRATCH: u8 = 102;
 const XNACK_MASK: u8 = 104;
-/// The first of the trap handler's registers.
-const TTMP0: u8 = 108;
 
 impl Display for Decoded {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
@@ -38,7 +38,7 @@ impl Display for Instruction {
         write!(f, "{} {}", self.opcode.name, operands.join(", "))?;
 
         // Without operands there are no modifiers either, except for the scope of a cache-control instruction.
-        let has_scope = format == Format::Buffer && self.isa.features().has_cache_scopes;
+        let has_scope = format == Format::Global || (format == Format::Buffer && self.isa.features().has_cache_scopes);
         if self.opcode.slots.is_empty() && !has_scope {
             return Ok(());
         }
@@ -56,13 +56,14 @@ impl Instruction {
     /// destination it is, and is also its bit in a modifier.
     fn operand_text(&self, &Slot(role, field, _): &Slot) -> Option<String> {
         let size = self.size(role);
-        let is_cdna = self.isa.is_cdna();
+        let is_cdna = self.isa.encodings() == Encodings::Cdna;
         let count = match size {
             Size::Words(count) => u16::from(count),
             // A mask takes two registers on CDNA, whose waves have 64 lanes. CDNA's tables have no `Half`.
             Size::Half | Size::Mask => 1 + u16::from(is_cdna),
         };
-        let has_short_literal = size == Size::Half || is_cdna && self.has_16_bit_sources();
+        let has_short_literal =
+            size == Size::Half || !self.isa.features().has_half_registers && self.has_16_bit_sources();
 
         let text = match self.operand(role) {
             Operand::Null => self.null_text(field)?,
@@ -75,6 +76,9 @@ impl Instruction {
             Operand::Vector(first @ ACCUMULATORS..) => register_range("a", first - ACCUMULATORS, count),
             Operand::Vector(first) => register_range("v", first, count),
             Operand::Integer(value) => value.to_string(),
+            Operand::Float(index) if self.opcode.format == Format::Sopc && self.opcode.name.ends_with("f16") => {
+                format!("{:#x}", half::f16::from_f64(INLINE_FLOATS[usize::from(index)]).to_bits())
+            }
             Operand::Float(index) => format!("{:?}", INLINE_FLOATS[usize::from(index)] as f32),
             Operand::Literal(bits) if has_short_literal => format!("{:#x}", bits as u16),
             Operand::Literal(bits) => format!("{bits:#x}"),
@@ -88,7 +92,9 @@ impl Instruction {
         Some(match (self.opcode.format, field) {
             (Format::Flat | Format::Global | Format::Scratch | Format::Buffer, Field::Dst) => return None,
             // The immediate offset takes the place of the offset register.
-            (Format::Smem, Field::Src1) if self.immediate != 0 || self.isa.is_cdna() => self.immediate.to_string(),
+            (Format::Smem, Field::Src1) if self.immediate != 0 || self.isa.encodings() == Encodings::Cdna => {
+                self.immediate.to_string()
+            }
             (Format::Global | Format::Scratch, _) | (Format::Buffer, Field::Src0) => "off".into(),
             _ => "null".into(),
         })
@@ -116,10 +122,11 @@ impl Instruction {
         text
     }
 
-    /// Whether a literal has 16 bits. CDNA's tables give such sources the size of a word, so this goes by the name.
+    /// Whether a literal has 16 bits. Older GPUs' tables give such sources the size of a word, so this goes by the name.
     fn has_16_bit_sources(&self) -> bool {
         let name = self.opcode.name;
-        let takes_whole_literal = self.opcode.name_contains_any(&["_pk_", "_dot", "_madak", "_madmk"]);
+        let takes_whole_literal =
+            self.opcode.name_contains_any(&["_pk_", "_dot", "_madak", "_madmk", "_fmaak", "_fmamk"]);
         name.starts_with('v') && name.ends_with("16") && !takes_whole_literal
     }
 
@@ -173,6 +180,7 @@ impl Instruction {
         match self.opcode.format {
             Format::Vop3p if self.opcode.name_contains_any(&["mfma", "accvgpr"]) => self.write_matrix_modifiers(f)?,
             Format::Vop3p => self.write_packed_modifiers(f)?,
+            Format::Vop3 if let Some(byte) = self.selected_byte() => write_nonzero(f, "byte_sel", byte.into())?,
             Format::Vop3 => write_role_bits(f, "op_sel", &self.op_sel_roles(), modifiers.op_sel, false)?,
             _ => {}
         }
@@ -199,6 +207,7 @@ impl Instruction {
         let mut roles = self.source_roles();
         match self.opcode.name {
             "v_cndmask_b16" => roles.clear(),
+            name if name.starts_with("v_cmpx") && !self.isa.features().cmpx_has_destination => {}
             // Here the first two bits are flags of the permutation.
             name if name.starts_with("v_permlane") => roles.truncate(2),
             _ => {
@@ -217,7 +226,8 @@ impl Instruction {
         let sources = self.source_roles();
         // The last argument is the bits' default value, which is not printed.
         write_role_bits(f, "op_sel", &sources, modifiers.op_sel, false)?;
-        if !self.opcode.name_contains_any(&["_dot4", "_dot8", "_wmma_f32", "_wmma_i32"]) {
+        let is_rdna4_wmma = self.isa.encodings() == Encodings::Rdna4 && self.opcode.name.contains("_wmma_");
+        if !is_rdna4_wmma && !self.opcode.name_contains_any(&["_dot4", "_dot8", "_wmma_f32", "_wmma_i32"]) {
             // Unlike the others, this modifier defaults to all ones, except in `v_fma_mix`.
             write_role_bits(f, "op_sel_hi", &sources, modifiers.op_sel_hi, !self.is_mixed_precision())?;
         }
@@ -282,7 +292,7 @@ impl Instruction {
             RowPattern::RotateRight(lanes) => write!(f, " row_ror:{lanes}"),
             RowPattern::Mirror => write!(f, " row_mirror"),
             RowPattern::HalfMirror => write!(f, " row_half_mirror"),
-            RowPattern::Share(lane) if self.isa.is_cdna() => write!(f, " row_newbcast:{lane}"),
+            RowPattern::Share(lane) if self.isa.encodings() == Encodings::Cdna => write!(f, " row_newbcast:{lane}"),
             RowPattern::Share(lane) => write!(f, " row_share:{lane}"),
             RowPattern::XorMask(mask) => write!(f, " row_xmask:{mask}"),
             RowPattern::WaveShiftLeft => write!(f, " wave_shl:1"),
@@ -308,13 +318,17 @@ impl Instruction {
             }
             // The offset has been written as an operand.
             Format::Smem if self.operand(Role::B) == Operand::Null => {}
+            _ if self.opcode.slots.is_empty() => {}
             _ => write_nonzero(f, "offset", self.immediate)?,
         }
 
+        if self.isa.encodings() == Encodings::Rdna4 {
+            return self.write_hint_and_scope(f);
+        }
         // The same three bits of cache policy have different names in each instruction set.
         let [glc, slc, dlc] = if self.isa.features().has_cache_scopes && format != Format::Smem {
             ["sc0", "nt", "sc1"]
-        } else if self.isa.is_cdna() {
+        } else if self.isa.encodings() == Encodings::Cdna {
             ["glc", "slc", "scc"]
         } else {
             ["glc", "slc", "dlc"]
@@ -323,6 +337,34 @@ impl Instruction {
         write_flag(f, slc, self.flags.slc)?;
         write_flag(f, dlc, self.flags.dlc)?;
         write_flag(f, "lds", self.flags.to_shared && !self.opcode.name.contains("_lds_"))
+    }
+
+    /// RDNA 4's cache policy. A temporal hint's name depends on the kind of access, and one without a name is a number.
+    fn write_hint_and_scope(&self, f: &mut Formatter<'_>) -> Result {
+        const SCOPES: [&str; 4] = ["CU", "SE", "DEV", "SYS"];
+        let scope = SCOPES[usize::from(self.flags.scope)];
+        let is_store = self.opcode.name.contains("_store");
+
+        let (kind, names) = if self.opcode.is_atomic() {
+            // Only an atomic with a wide scope can cascade.
+            let rest = match scope {
+                "DEV" | "SYS" => ["CASCADE_RT", "CASCADE_RT", "CASCADE_NT", "CASCADE_NT"],
+                _ => ["0x4", "0x5", "0x6", "0x7"],
+            };
+            ("ATOMIC", ["RETURN", "NT", "NT_RETURN", rest[0], rest[1], rest[2], rest[3]])
+        } else if is_store {
+            let third = if scope == "SYS" { "BYPASS" } else { "WB" };
+            ("STORE", ["NT", "HT", third, "NT_RT", "RT_NT", "NT_HT", "NT_WB"])
+        } else {
+            let third = if scope == "SYS" { "BYPASS" } else { "LU" };
+            ("LOAD", ["NT", "HT", third, "NT_RT", "RT_NT", "NT_HT", ""])
+        };
+        match self.flags.temporal_hint {
+            0 => {}
+            hint if names[usize::from(hint) - 1].is_empty() => write!(f, " th:{hint:#x}")?,
+            hint => write!(f, " th:TH_{kind}_{}", names[usize::from(hint) - 1])?,
+        }
+        write_flag(f, &format!("scope:SCOPE_{scope}"), self.flags.scope != 0)
     }
 }
 

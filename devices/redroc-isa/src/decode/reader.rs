@@ -1,7 +1,7 @@
-//! The steps of decoding an instruction that RDNA and CDNA, the two families of AMD GPUs, have in common.
+//! The steps of decoding an instruction that several generations of AMD GPUs have in common.
 //!
-//! A [`Reader`] steps through the words of one instruction. `rdna` and `cdna` choose the encoding, and cut the words
-//! into [`Fields`], using the methods here for the encodings whose layout they share. [`Reader::assemble`] then turns
+//! A [`Reader`] steps through the words of one instruction. Each generation's module chooses the encoding, and cuts
+//! the words into [`Fields`], using the methods here for the encodings whose layout they share. [`Reader::assemble`] then turns
 //! the fields that the opcode uses into operands.
 //!
 //! On the way, every operand is held as a *source code*, the numbering of the hardware's 9-bit source fields:
@@ -13,6 +13,8 @@
 //! | 255 | A literal, in the word after the instruction |
 //! | 256 to 511 | Vector registers |
 //! | 512 to 767 | Accumulation registers. This range is ours, and no field holds it. |
+
+use redroc_targets::Encodings;
 
 use super::DecodeError;
 use super::instruction::{Instruction, M0, Operand, Special, VCC};
@@ -64,7 +66,7 @@ pub(super) struct Fields {
     pub immediate: i32,
 }
 
-/// A vector instruction as far as both families agree on it. The family's reader finishes and assembles it.
+/// A vector instruction as far as all generations agree on it. The generation's reader finishes and assembles it.
 pub(super) type VectorFields = (&'static Opcode, Fields);
 
 /// A cursor over the words of one instruction.
@@ -112,14 +114,14 @@ impl<'a> Reader<'a> {
     }
 
     /// The opcode of a flat, scratch or global instruction. They share an encoding, whose `segment` field tells which.
-    pub fn flat_opcode(&self, segment: u32) -> Result<&'static Opcode, DecodeError> {
+    pub fn flat_opcode(&self, segment: u32, code: u32) -> Result<&'static Opcode, DecodeError> {
         let format = match segment {
             0 => Format::Flat,
             1 => Format::Scratch,
             2 => Format::Global,
             _ => return Err(self.unknown_instruction()),
         };
-        self.opcode(format, bits(self.first_word, 18, 7))
+        self.opcode(format, code)
     }
 
     /// Reads a scalar operation: SOP1 or SOP2 (one or two sources), SOPC (a comparison), SOPK (a 16-bit constant) or
@@ -189,7 +191,7 @@ impl<'a> Reader<'a> {
         Ok((opcode, fields))
     }
 
-    /// Decodes the word that [`DPP16`] announces. `exists` says which patterns the family has.
+    /// Decodes the word that [`DPP16`] announces. `exists` says which patterns the generation has.
     pub fn dpp16(&self, word: u32, fetch_inactive: bool, exists: fn(RowPattern) -> bool) -> Result<Dpp, DecodeError> {
         match RowPattern::decode(bits(word, 8, 9)) {
             Some(pattern) if exists(pattern) => Ok(Dpp::Row {
@@ -203,27 +205,28 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Assembles a buffer instruction, whose data is in the register file that starts at the source code `data_file`.
-    /// That data is the operand [`Role::Dst`], in stores too.
-    pub fn assemble_buffer(
-        &mut self,
-        opcode: &'static Opcode,
-        second: u32,
-        data_file: u32,
-        flags: MemoryFlags,
-    ) -> Result<Instruction, DecodeError> {
-        let address_words = u8::from(flags.has_offset) + u8::from(flags.has_index);
-        let address = if address_words == 0 { NO_OPERAND } else { VECTOR + bits(second, 0, 8) };
+    /// The fields of a buffer instruction, where every generation before RDNA 4 has them. The data is in the register
+    /// file that starts at the source code `data_file`.
+    pub fn two_word_buffer_fields(&self, second: u32, data_file: u32, flags: MemoryFlags) -> Fields {
+        let address = VECTOR + bits(second, 0, 8);
         let scalar_offset = bits(second, 24, 8);
         // A descriptor is four aligned registers, so the field leaves out the lowest two bits of its number.
         let descriptor = bits(second, 16, 5) * 4;
-        let fields = Fields {
+        Fields {
             dst: if flags.to_shared { NO_OPERAND } else { data_file + bits(second, 8, 8) },
             src: [address, scalar_offset, descriptor],
             flags,
             immediate: bits(self.first_word, 0, 12) as i32,
             ..Fields::default()
-        };
+        }
+    }
+
+    /// Assembles a buffer instruction. Its data is the operand [`Role::Dst`], in stores too.
+    pub fn assemble_buffer(&mut self, opcode: &'static Opcode, mut fields: Fields) -> Result<Instruction, DecodeError> {
+        let address_words = u8::from(fields.flags.has_offset) + u8::from(fields.flags.has_index);
+        if address_words == 0 {
+            fields.src[0] = NO_OPERAND;
+        }
         let mut instruction = self.assemble(opcode, fields)?;
         // The address takes a register each for the index and the offset, so the flags decide its size.
         instruction.sizes[Role::A as usize] = Size::Words(address_words.max(1));
@@ -266,17 +269,20 @@ impl<'a> Reader<'a> {
     }
 
     /// Turns a source code into an operand, all of whose registers must lie in one register file.
-    fn operand(&mut self, code: u32, size: Size) -> Result<Operand, DecodeError> {
+    pub fn operand(&mut self, code: u32, size: Size) -> Result<Operand, DecodeError> {
         let last_code = code + u32::from(size.registers()) - 1;
         // Each file's codes start at a multiple of 256, so the quotient says which file a code is in.
         let stays_in_file = last_code / FILE_REGISTERS == code / FILE_REGISTERS;
-        let is_cdna = self.isa.is_cdna();
+        let encodings = self.isa.encodings();
+        let is_before_rdna3 = matches!(encodings, Encodings::Cdna | Encodings::Rdna1);
         Ok(match code {
             NO_OPERAND => Operand::Null,
-            // RDNA has `null` at 124 and `m0` at 125. CDNA has `m0` at 124, and nothing at 125.
-            124 if !is_cdna => Operand::Null,
+            // From RDNA 3 on, `null` is 124 and `m0` is 125. Before that they are the other way round, and CDNA has no
+            // `null`.
+            124 if !is_before_rdna3 => Operand::Null,
             124 if last_code == code => Operand::Scalar(M0),
-            124 | 125 if is_cdna => return Err(self.invalid_operand()),
+            125 if encodings == Encodings::Rdna1 => Operand::Null,
+            124 | 125 if is_before_rdna3 => return Err(self.invalid_operand()),
             0..SCALAR_REGISTERS if last_code < SCALAR_REGISTERS => Operand::Scalar(code as u8),
             // The inline integers 0 to 64, and then -1 to -16.
             128..=192 => Operand::Integer((code - 128) as i8),
@@ -288,11 +294,11 @@ impl<'a> Reader<'a> {
             238 => Operand::Special(Special::PrivateLimit),
             // The inline floats, by their index in a table.
             240..=248 => Operand::Float((code - 240) as u8),
-            251 if is_cdna => Operand::Special(Special::VccIsZero),
-            252 if is_cdna => Operand::Special(Special::ExecIsZero),
+            251 if is_before_rdna3 => Operand::Special(Special::VccIsZero),
+            252 if is_before_rdna3 => Operand::Special(Special::ExecIsZero),
             253 => Operand::Special(Special::Scc),
             // On CDNA, only one-word encodings may have a literal.
-            LITERAL if !is_cdna || self.position == 1 => {
+            LITERAL if encodings != Encodings::Cdna || self.position == 1 => {
                 self.has_literal = true;
                 Operand::Literal(self.peek_word()?)
             }

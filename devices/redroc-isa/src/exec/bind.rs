@@ -46,6 +46,8 @@ fn find_handler(name: &str, instruction: &Instruction) -> Option<(Handler, Trans
         // It has a memory encoding, but only reads the clock.
         Smem if name == "s_memtime" => scalar::handler(name)?,
         Sop1 | Sop2 | Sopc | Sopk | Sopp => scalar::handler(name)?,
+        // These run on the vector unit, but once for the whole wave.
+        Vop3 if name.starts_with("v_s_") => scalar::float::handler(name.trim_start_matches("v_s_"))?,
         Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Vopd => {
             let operation = name.trim_start_matches("v_").trim_start_matches("dual_");
             vector::handler(operation, instruction.modifiers.clamp)?
@@ -65,6 +67,9 @@ pub(super) fn has_no_effect(name: &str) -> bool {
         "s_clause",
         "s_setprio",
         "s_set_inst_prefetch",
+        "s_inst_prefetch",
+        "s_prefetch",
+        "s_buffer_prefetch",
         "s_version",
         "s_wakeup",
         "s_icache_inv",
@@ -77,6 +82,8 @@ pub(super) fn has_no_effect(name: &str) -> bool {
         "buffer_gl",
         "buffer_inv",
         "buffer_wb",
+        "global_inv",
+        "global_wb",
         "v_nop",
         "v_pipeflush",
     ];
@@ -124,9 +131,13 @@ fn normalise_operands(name: &str, instruction: &mut Instruction) {
 /// Whether a 16-bit result of this instruction clears the other half of its register.
 ///
 /// Where results do so at all, the exceptions are the packed encoding, the multiply-adds, and the operations that exist
-/// only in VOP3. But the `legacy` forms of those last two clear it again.
+/// only in VOP3. But the `legacy` forms of those last two clear it again. With an SDWA word, which says itself what
+/// becomes of a register's other bits, the operation's result is always a whole word.
 fn clears_other_half(name: &str, instruction: &Instruction) -> bool {
     let opcode = instruction.opcode;
+    if instruction.modifiers.sdwa.is_some() {
+        return true;
+    }
     if !instruction.isa.features().short_results_clear_register || opcode.format == Format::Vop3p {
         return false;
     }
@@ -143,7 +154,7 @@ fn classify(name: &str, format: Format) -> OpClass {
     } else if format.is_memory() {
         OpClass::Memory
     } else if name.starts_with("s_cmp") {
-        OpClass::ScalarComparison
+        OpClass::ScalarComparison { bits }
     } else if name.starts_with("v_cmp") {
         OpClass::Comparison { bits }
     } else if starts_with_any(name, &["v_min", "v_max", "v_med", "v_dual_min", "v_dual_max"]) {

@@ -1,4 +1,4 @@
-//! Puts CDNA's names for operations in RDNA 3's words, so that the emulator implements each operation once.
+//! Puts the other generations' names for operations in RDNA 3's words, so that the emulator implements each operation once.
 //!
 //! Handlers are found by name, and are written under RDNA 3's names, which are called *canonical* here. `bind`, which
 //! pairs each instruction with the function that runs it (its *handler*), first asks for the canonical name. Fault
@@ -6,10 +6,13 @@
 
 use std::borrow::Cow;
 
+use redroc_targets::Encodings;
+
 use crate::decode::Instruction;
 
-/// CDNA's beginning of a name, and RDNA 3's, where the rest of the two names agrees. The first match counts.
-const RENAMED_PREFIXES: &[(&str, &str)] = &[
+/// The beginning of a name in CDNA and RDNA 1 and 2, and in RDNA 3, where the rest of the two names agrees. The first
+/// match counts.
+const OLDER_PREFIXES: &[(&str, &str)] = &[
     ("s_andn1_", "s_and_not0_"),
     ("s_andn2_", "s_and_not1_"),
     ("s_orn1_", "s_or_not0_"),
@@ -43,6 +46,11 @@ const RENAMED_PREFIXES: &[(&str, &str)] = &[
     ("v_ffbl_b32", "v_ctz_i32_b32"),
     ("v_mul_legacy_f32", "v_mul_dx9_zero_f32"),
     ("v_mad_legacy_f32", "v_mad_dx9_zero_f32"),
+    ("v_mac_legacy_f32", "v_mac_dx9_zero_f32"),
+    ("v_fma_legacy_f32", "v_fma_dx9_zero_f32"),
+    ("v_fmac_legacy_f32", "v_fmac_dx9_zero_f32"),
+    // The low word of a product is the same for either type_letter.
+    ("v_mul_lo_i32", "v_mul_lo_u32"),
     // These differ from the forms without `legacy` only in clearing the other half of their register, which `bind`
     // notes.
     ("v_mad_legacy_", "v_mad_"),
@@ -58,29 +66,40 @@ const RENAMED_PREFIXES: &[(&str, &str)] = &[
     ("s_memrealtime", "s_memtime"),
 ];
 
+/// The same for RDNA 4, which writes `co` (carry out) and `ci` (carry in) in more names.
+const RDNA4_PREFIXES: &[(&str, &str)] = &[
+    ("s_add_co_ci_", "s_addc_"),
+    ("s_sub_co_ci_", "s_subb_"),
+    ("s_add_co_", "s_add_"),
+    ("s_sub_co_", "s_sub_"),
+    ("s_addk_co_", "s_addk_"),
+    ("v_mad_co_", "v_mad_"),
+];
+
 /// The name under which an instruction's handler is written.
 pub(super) fn canonical_name(instruction: &Instruction) -> Cow<'static, str> {
     let name = instruction.opcode.name;
-    if !instruction.isa.is_cdna() {
-        return name.into();
-    }
-    for (cdna_prefix, rdna_prefix) in RENAMED_PREFIXES {
-        if let Some(rest) = name.strip_prefix(cdna_prefix) {
-            return format!("{rdna_prefix}{rest}").into();
-        }
-    }
-    if !instruction.opcode.format.is_memory() {
-        return name.into();
-    }
-    rename_integer_atomic(name).unwrap_or_else(|| rename_memory_parts(name)).into()
+    let renamed = match instruction.isa.encodings() {
+        Encodings::Rdna3 => None,
+        Encodings::Rdna4 => replace_prefix(name, RDNA4_PREFIXES),
+        Encodings::Cdna | Encodings::Rdna1 => replace_prefix(name, OLDER_PREFIXES).or_else(|| {
+            let is_memory = instruction.opcode.format.is_memory();
+            is_memory.then(|| rename_atomic(name).unwrap_or_else(|| rename_memory_parts(name)))
+        }),
+    };
+    renamed.map_or(name.into(), Cow::Owned)
 }
 
-/// Gives an integer atomic the type that CDNA leaves out: `flat_atomic_smin_x2` becomes `flat_atomic_min_i64`.
+fn replace_prefix(name: &str, prefixes: &[(&str, &str)]) -> Option<String> {
+    prefixes.iter().find_map(|(prefix, canonical)| Some(format!("{canonical}{}", name.strip_prefix(prefix)?)))
+}
+
+/// Gives an atomic the type that its name leaves out: `flat_atomic_smin_x2` becomes `flat_atomic_min_i64`.
 /// Returns `None` for any other name.
-fn rename_integer_atomic(name: &str) -> Option<String> {
+fn rename_atomic(name: &str) -> Option<String> {
     let (address_space, operation) = name.split_once("_atomic_")?;
-    let is_float = ["f16", "f32", "f64"].iter().any(|suffix| operation.ends_with(suffix));
-    if is_float {
+    let has_type = ["f16", "f32", "f64"].iter().any(|suffix| operation.ends_with(suffix));
+    if has_type {
         return None;
     }
 
@@ -88,13 +107,14 @@ fn rename_integer_atomic(name: &str) -> Option<String> {
         Some(operation) => (operation, 64),
         None => (operation, 32),
     };
-    let (operation, signedness) = match operation {
-        // The leading `s` or `u` is the signedness, which moves into the type.
+    let (operation, type_letter) = match operation {
+        // The leading letter says signed, unsigned or floating-point, which moves into the type.
+        "fmin" | "fmax" | "fcmpswap" => (&operation[1..], 'f'),
         "smin" | "smax" => (&operation[1..], 'i'),
         "umin" | "umax" => (&operation[1..], 'u'),
         _ => (operation, 'u'),
     };
-    Some(format!("{address_space}_atomic_{operation}_{signedness}{bits}"))
+    Some(format!("{address_space}_atomic_{operation}_{type_letter}{bits}"))
 }
 
 /// Renames each piece between the underscores of a memory instruction's name: `global_load_dwordx2` becomes

@@ -67,7 +67,10 @@ pub(crate) enum OpClass {
     Selection {
         bits: u8,
     },
-    ScalarComparison,
+    /// A scalar comparison of values with this many bits.
+    ScalarComparison {
+        bits: u8,
+    },
     Other,
 }
 

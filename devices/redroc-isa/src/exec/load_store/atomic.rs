@@ -44,6 +44,8 @@ fn unsigned(operation: &str) -> Option<AtomicFn> {
         "rsub" => |old, data, _| data.wrapping_sub(old),
         // Clamped subtraction, which stops at zero.
         "csub" => |old, data, _| old.saturating_sub(data),
+        // Conditional subtraction, which is left out if it would go below zero.
+        "condsub" => |old, data, _| old.checked_sub(data).unwrap_or(old),
         // `inc` and `dec` count round the range from 0 to `limit`.
         "inc" => |old, limit, _| if old >= limit { 0 } else { old + 1 },
         "dec" => |old, limit, _| if old == 0 || old > limit { limit } else { old - 1 },

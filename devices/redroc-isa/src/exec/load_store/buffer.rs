@@ -16,7 +16,7 @@ use crate::host::PRIVATE_APERTURE;
 use crate::memory::{Base, LaneAddresses};
 use crate::wave::{DataType, LANES, Wave, lanes_where, per_lane};
 
-/// The descriptor that a gfx90a kernel is given for its scratch memory: words interleaved by lane, from address zero.
+/// The descriptor through which older GPUs reach scratch memory: words interleaved by lane, from address zero.
 pub(crate) const SCRATCH_DESCRIPTOR: [u32; 4] = [0, SWIZZLE_ENABLE, u32::MAX, ADD_LANE_ENABLE | INDEX_STRIDE_64];
 
 // Bits of a descriptor's second word and of its fourth.
@@ -100,13 +100,13 @@ pub(super) fn lane_addresses(
     let offsets = address_word(op.flags.has_offset, op.flags.has_index.into());
     let offsets = per_lane(|lane| offsets[lane].wrapping_add_signed(op.immediate));
 
-    // gfx90a reaches each lane's private (scratch) memory through `SCRATCH_DESCRIPTOR`. The emulator does not
+    // Older GPUs reach each lane's private (scratch) memory through `SCRATCH_DESCRIPTOR`. The emulator does not
     // interleave that memory. It turns the access into one at `PRIVATE_APERTURE`, the range of addresses at which each
     // lane finds its own scratch memory.
     let is_scratch = buffer.is_swizzled && buffer.adds_lane && features.scratch_through_descriptor;
     if is_scratch && !op.flags.has_index {
-        // The scalar registers count the bytes of all 64 lanes together, so this is one lane's stack frame offset.
-        let frame = (start / 64) as u32;
+        // The scalar registers count the bytes of all lanes together, so this is one lane's stack frame offset.
+        let frame = (start / wave.lane_count() as u64) as u32;
         let addresses = per_lane(|lane| PRIVATE_APERTURE | u64::from(offsets[lane].wrapping_add(frame)));
         return Ok(LaneAddresses::new(wave, half, addresses));
     }

@@ -18,6 +18,7 @@
 //! | `direct` | A fast path for the loads and stores of vector registers |
 //! | `address`, `buffer` | How vector instructions form their addresses |
 //! | `atomic` | What each atomic computes |
+//! | `transpose` | The loads that transpose a matrix |
 //! | `permute` | The shared memory instructions that touch no memory |
 
 mod address;
@@ -26,6 +27,7 @@ mod buffer;
 mod direct;
 mod permute;
 mod scalar;
+mod transpose;
 mod vector;
 
 pub(crate) use buffer::SCRATCH_DESCRIPTOR;
@@ -57,13 +59,15 @@ pub(super) fn handler(name: &str, format: Format) -> Option<(Handler, Transfer)>
     }
 
     // Make every operation a single part, and drop the parts that make no difference to the handler.
-    let name = name.replace("pk_add", "pkadd");
+    let name = name.replace("pk_add", "pkadd").replace("cond_sub", "condsub").replace("sub_clamp", "csub");
+    let name = name.replace("load_tr", "loadtr");
     // The first part is the address space, which `format` gives too. `rtn` (return the old value) shows in the
     // operands.
     let parts: Vec<&str> = name.split('_').skip(1).filter(|part| !["atomic", "rtn"].contains(part)).collect();
     let has = |part: &str| parts.contains(&part);
-    // Accesses that convert by a descriptor's data format are not implemented.
-    if has("format") {
+    // Accesses that convert by a descriptor's data format are not implemented, nor RDNA 1's that take their data from
+    // shared memory.
+    if has("format") || has("src2") {
         return None;
     }
 
@@ -109,6 +113,8 @@ fn sized_handler(format: Format, operation: &str, bytes: i32, transfer: &Transfe
     // `Smem` is the format of scalar memory instructions.
     let is_scalar = format == Format::Smem;
     match operation {
+        "loadtr" => sized!(transpose::load, 8 16),
+        "load" if is_scalar && bytes < 4 => sized!(scalar::load_part, 1 2),
         "load" if is_scalar => Some(scalar::load),
         "load" => sized!(vector::load, 1 2 4 8 12 16),
         "store" if is_scalar => sized!(scalar::store, 4 8 16),

@@ -3,6 +3,7 @@
 //! | Instruction | Each active lane |
 //! | --- | --- |
 //! | `ds_bpermute_b32` | Reads from the lane that its address names |
+//! | `ds_bpermute_fi_b32` | Does the same, even if that lane is inactive |
 //! | `ds_permute_b32` | Sends to the lane that its address names |
 //! | `ds_swizzle_b32` | Reads from the lane that a pattern in the immediate gives it |
 //!
@@ -14,12 +15,13 @@ use crate::wave::{Wave, set_bits};
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
-        "ds_bpermute_b32" => |wave, op, _| gather(wave, op, Role::B, addressed_lane(wave, op)),
+        "ds_bpermute_b32" => |wave, op, _| gather(wave, op, Role::B, wave.exec(), addressed_lane(wave, op)),
+        "ds_bpermute_fi_b32" => |wave, op, _| gather(wave, op, Role::B, u64::MAX, addressed_lane(wave, op)),
         "ds_permute_b32" => |wave, op, _| scatter(wave, op),
         // The pattern applies to each group of 32 lanes.
-        "ds_swizzle_b32" => {
-            |wave, op, _| gather(wave, op, Role::A, |lane| lane & 32 | swizzle(op.immediate as usize, lane % 32))
-        }
+        "ds_swizzle_b32" => |wave, op, _| {
+            gather(wave, op, Role::A, wave.exec(), |lane| lane & 32 | swizzle(op.immediate as usize, lane % 32))
+        },
         _ => return None,
     })
 }
@@ -30,8 +32,7 @@ fn addressed_lane(wave: &Wave, op: &Op) -> impl Fn(usize) -> usize + use<> {
     // Here and below, 0 selects the operand's first register.
     let addresses = wave.all_lanes(op.operand(Role::A), 0);
     let offset = op.immediate;
-    // A group is 32 lanes on RDNA, and 64 on CDNA.
-    let group_mask = op.isa.features().permute_lanes - 1;
+    let group_mask = op.isa.features().permute_lanes.min(wave.lane_count()) - 1;
     move |lane| {
         let named = addresses[lane].wrapping_add_signed(offset) as usize / 4;
         // The group comes from the lane's own number, and the place within it from the address.
@@ -39,14 +40,14 @@ fn addressed_lane(wave: &Wave, op: &Op) -> impl Fn(usize) -> usize + use<> {
     }
 }
 
-/// Each lane reads the operand `data` of the lane `source(lane)`, or zero if that lane is inactive.
+/// Each lane reads the operand `data` of the lane `source(lane)`, or zero if `readable` lacks that lane.
 #[inline(always)]
-fn gather(wave: &mut Wave, op: &Op, data: Role, source: impl Fn(usize) -> usize) -> OpResult {
+fn gather(wave: &mut Wave, op: &Op, data: Role, readable: u64, source: impl Fn(usize) -> usize) -> OpResult {
     let values = wave.all_lanes(op.operand(data), 0);
     let exec = wave.exec();
     wave.set_lanes(op.operand(Role::Dst), 0, exec, |lane| {
         let source = source(lane) % 64;
-        if (exec >> source) & 1 != 0 { values[source] } else { 0 }
+        if (readable >> source) & 1 != 0 { values[source] } else { 0 }
     });
     Ok(())
 }

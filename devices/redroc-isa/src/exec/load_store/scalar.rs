@@ -1,28 +1,51 @@
 //! Emulates the instructions that move data between scalar registers and memory, once for a whole wave.
 //!
 //! Operand A is a 64-bit base address or a [buffer descriptor](super::buffer), and B is an offset. The data is in the
-//! destination operand, in stores too. Addresses are rounded down to a word.
+//! destination operand, in stores too. Addresses are rounded down to a word, or to the size of a smaller access.
 
 use super::buffer::BufferDescriptor;
 use crate::decode::{Operand, Role, Size};
+use crate::exec::bits::{low_mask, sign_extend};
 use crate::exec::{Context, Op, OpResult};
 use crate::memory::LaneAddresses;
 use crate::wave::{DataType, LANES, Wave};
 
-/// The instruction's address, and how many words from there lie within its buffer's bounds.
+/// The instruction's address as it was given, and how many bytes from there lie within its buffer's bounds.
 #[inline(always)]
-fn address_and_bound(wave: &Wave, op: &Op) -> (u64, usize) {
+fn exact_address_and_bound(wave: &Wave, op: &Op) -> (u64, u64) {
     let offset = wave.scalar(op.operand(Role::B), DataType::B32).wrapping_add_signed(op.immediate.into());
     if !op.transfer.through_descriptor {
         let base = wave.scalar(op.operand(Role::A), DataType::U64);
-        return (base.wrapping_add(offset) & !3, usize::MAX);
+        return (base.wrapping_add(offset), u64::MAX);
     }
 
     let buffer = BufferDescriptor::read(wave, op.operand(Role::A), op.isa);
     // With a stride of zero, `records` counts bytes.
     let buffer_bytes = buffer.records * buffer.stride.max(1);
-    let words_in_bounds = buffer_bytes.saturating_sub(offset) / 4;
-    (buffer.base.wrapping_add(offset) & !3, words_in_bounds as usize)
+    (buffer.base.wrapping_add(offset), buffer_bytes.saturating_sub(offset))
+}
+
+/// The address of an access of whole words, and how many words from there lie within its buffer's bounds.
+#[inline(always)]
+fn address_and_bound(wave: &Wave, op: &Op) -> (u64, usize) {
+    let (address, bytes_in_bounds) = exact_address_and_bound(wave, op);
+    (address & !3, (bytes_in_bounds / 4) as usize)
+}
+
+/// Loads one or two bytes, by way of the word that holds them, and extends them to a register.
+pub(super) fn load_part<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
+    let (address, bytes_in_bounds) = exact_address_and_bound(wave, op);
+    let mut word = 0;
+    if bytes_in_bounds >= BYTES as u64 {
+        context.load_scalar(address & !3, std::slice::from_mut(&mut word))?;
+    }
+
+    let first_byte = address as usize % 4 / BYTES * BYTES;
+    let part = i64::from(word >> (8 * first_byte));
+    let bits = 8 * BYTES as u32;
+    let extended = if op.transfer.is_signed { sign_extend(part, bits) as u64 } else { part as u64 & low_mask(bits) };
+    wave.set_scalar(op.operand(Role::Dst), DataType::B32, extended);
+    Ok(())
 }
 
 /// Loads up to 16 words. Words beyond a buffer's bounds read as zero.

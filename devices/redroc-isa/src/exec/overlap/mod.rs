@@ -305,6 +305,21 @@ fn assert_overlaps_change_nothing(isa: Isa, is_wave64: bool, expected_opcodes: u
 // none of the same file.
 
 #[test]
+fn rdna_1() {
+    assert_overlaps_change_nothing(Isa::Gfx101, false, 1);
+}
+
+#[test]
+fn rdna_2_with_32_lanes() {
+    assert_overlaps_change_nothing(Isa::Gfx103, false, 1);
+}
+
+#[test]
+fn rdna_2_with_64_lanes() {
+    assert_overlaps_change_nothing(Isa::Gfx103, true, 1);
+}
+
+#[test]
 fn rdna_3_with_32_lanes() {
     assert_overlaps_change_nothing(Isa::Gfx11, false, 853);
 }
@@ -312,6 +327,21 @@ fn rdna_3_with_32_lanes() {
 #[test]
 fn rdna_3_with_64_lanes() {
     assert_overlaps_change_nothing(Isa::Gfx11, true, 836);
+}
+
+#[test]
+fn rdna_3_5() {
+    assert_overlaps_change_nothing(Isa::Gfx115, false, 1);
+}
+
+#[test]
+fn rdna_4_with_32_lanes() {
+    assert_overlaps_change_nothing(Isa::Gfx12, false, 1);
+}
+
+#[test]
+fn rdna_4_with_64_lanes() {
+    assert_overlaps_change_nothing(Isa::Gfx12, true, 1);
 }
 
 #[test]

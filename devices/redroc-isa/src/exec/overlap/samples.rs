@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
+use redroc_targets::Encodings;
 
 use super::{is_memory, is_register};
 use crate::Isa;
@@ -19,8 +20,9 @@ const DRAWS: usize = 120;
 /// and DPP16 and DPP8, which take the source from another lane.
 const EXTRA_WORD: [u32; 3] = [249, 250, 233];
 
-/// The top bits of flat, global and scratch instructions.
+/// The top bits of flat, global and scratch instructions, before RDNA 4 and in it.
 const FLAT: u32 = 0x37;
+const THREE_WORD_FLAT: u32 = 0x3b;
 
 /// The top bits that select an instruction encoding.
 #[derive(Clone, Copy)]
@@ -38,13 +40,16 @@ fn encodings(isa: Isa) -> Vec<Encoding> {
     let scalar = [new(0b10, 2, 7), new(0b1011, 4, 5), new(0x17d, 9, 8), new(0x17e, 9, 7), new(0x17f, 9, 7)];
     // One-word vector operations. VOP2 is 0, VOP1 0x3f, and VOPC 0x3e.
     let short_vector = [new(0, 1, 6), new(0x3f, 7, 8), new(0x3e, 7, 8)];
-    // Shared memory (DS) is 0x36, and buffers (MUBUF) are 0x38.
-    let memory = [new(0x36, 6, 8), new(FLAT, 6, 9), new(0x38, 6, 8)];
-    let of_family: &[_] = match isa {
-        // Scalar memory is 0x3d, VOP3 0x35, VOP3P 0xcc, and dual issue (VOPD) 0x32.
-        Isa::Gfx11 => &[new(0x3d, 6, 8), new(0x35, 6, 10), new(0xcc, 8, 7), new(0x32, 6, 7)],
+    // Shared memory (DS) is 0x36, and buffers are 0x38 or on RDNA 4 0x31.
+    let memory = match isa.encodings() {
+        Encodings::Rdna4 => [new(0x36, 6, 8), new(THREE_WORD_FLAT, 6, 10), new(0x31, 6, 10)],
+        _ => [new(0x36, 6, 8), new(FLAT, 6, 9), new(0x38, 6, 8)],
+    };
+    let of_family: &[_] = match isa.encodings() {
         // Scalar memory is 0x30, VOP3 0x34, and VOP3P 0x1a7.
-        Isa::Gfx90a | Isa::Gfx942 => &[new(0x30, 6, 8), new(0x34, 6, 10), new(0x1a7, 9, 8)],
+        Encodings::Cdna => &[new(0x30, 6, 8), new(0x34, 6, 10), new(0x1a7, 9, 8)],
+        // Scalar memory is 0x3d, VOP3 0x35, VOP3P 0xcc, and dual issue (VOPD), where there is any, 0x32.
+        _ => &[new(0x3d, 6, 8), new(0x35, 6, 10), new(0xcc, 8, 7), new(0x32, 6, 7)],
     };
     [&scalar[..], &short_vector, &memory, of_family].concat()
 }
@@ -61,11 +66,15 @@ fn random_words(rng: &mut SmallRng, isa: Isa, encoding: Encoding) -> [u32; 4] {
         // The first source's field is the low nine bits.
         *word = *word & !0x1ff | code;
     }
-    if encoding.prefix == FLAT && rng.random() {
-        // Bits 16 to 22 of the second word name the scalar base. One value says that there is none, which random bits
-        // seldom give.
-        let no_scalar_base = if isa.is_cdna() { 0x7f } else { 0x7c };
-        words[1] = words[1] & !(0x7f << 16) | (no_scalar_base << 16);
+    // One value of the scalar base's 7-bit field says that there is none, which random bits seldom give.
+    if [FLAT, THREE_WORD_FLAT].contains(&encoding.prefix) && rng.random() {
+        let (word, lowest_bit, no_scalar_base) = match isa.encodings() {
+            Encodings::Cdna => (1, 16, 0x7f),
+            Encodings::Rdna1 => (1, 16, 0x7d),
+            Encodings::Rdna3 => (1, 16, 0x7c),
+            Encodings::Rdna4 => (0, 0, 0x7c),
+        };
+        words[word] = words[word] & !(0x7f << lowest_bit) | (no_scalar_base << lowest_bit);
     }
     words
 }

@@ -121,6 +121,9 @@ fn arithmetic_handler(name: &str) -> Option<Handler> {
         "max_i32" => op!(flagged |a: i32, b: i32| (a.max(b), a >= b)),
         "max_u32" => op!(flagged |a: u32, b: u32| (a.max(b), a >= b)),
         "mul_i32" => op!(value |a: u32, b: u32| a.wrapping_mul(b)),
+        "add_nc_u64" => op!(value |a: u64, b: u64| a.wrapping_add(b)),
+        "sub_nc_u64" => op!(value |a: u64, b: u64| a.wrapping_sub(b)),
+        "mul_u64" => op!(value |a: u64, b: u64| a.wrapping_mul(b)),
         "mul_hi_u32" => op!(value |a: u32, b: u32| mul_high_unsigned(a, b)),
         "mul_hi_i32" => op!(value |a: i32, b: i32| mul_high_signed(a, b)),
 

@@ -17,8 +17,12 @@ const MODE_REGISTER: u32 = 1;
 /// The top 16 bits of the shared aperture, above those of the private aperture. An *aperture* is the range of flat
 /// addresses that reaches shared or private memory.
 const APERTURES_REGISTER: u32 = 15;
-/// A 20-bit count of cycles.
+/// The low word of a count of cycles, and the high word where the count has one.
 const CYCLES_REGISTER: u32 = 29;
+const HIGH_CYCLES_REGISTER: u32 = 30;
+
+/// The number by which RDNA 4's barrier instructions name the workgroup's barrier.
+const WORKGROUP_BARRIER: i8 = -1;
 
 /// The immediate counts words from the next instruction.
 #[inline(always)]
@@ -55,8 +59,13 @@ pub(in crate::exec) fn flow_handler(name: &str) -> Option<Handler> {
             Ok(())
         },
         "s_barrier" => |_, _, _| Err(Stop::Barrier),
+        // RDNA 4 has a wave signal a barrier, and then wait for it. Here a wave arrives only when it waits.
+        "s_barrier_wait" => |_, op, context| {
+            expect_workgroup_barrier(op.immediate == WORKGROUP_BARRIER.into(), context)?;
+            Err(Stop::Barrier)
+        },
         // Whatever the wave is waiting for, another wave or a host thread must get on with it.
-        "s_sleep" => |_, _, _| {
+        "s_sleep" | "s_sleep_var" => |_, _, _| {
             std::thread::yield_now();
             Err(Stop::Yield)
         },
@@ -94,6 +103,9 @@ pub(super) fn state_handler(name: &str) -> Option<Handler> {
         "s_set_gpr_idx_idx" => |wave, op, _| set_index(wave, Some(op.operand(Role::A)), None),
         "s_set_gpr_idx_mode" => |wave, op, _| set_index(wave, None, Some(op.immediate)),
         "s_set_gpr_idx_off" => |_, _, _| Ok(()),
+        "s_barrier_signal" => |_, op, context| {
+            expect_workgroup_barrier(op.operand(Role::A) == Operand::Integer(WORKGROUP_BARRIER), context)
+        },
         "s_getreg_b32" => get_register,
         // Its source is in the destination's field.
         "s_setreg_b32" => |wave, op, context| set_register(wave, op, context, Role::Dst),
@@ -103,6 +115,11 @@ pub(super) fn state_handler(name: &str) -> Option<Handler> {
         "s_sendmsg_rtn_b64" => |wave, op, context| send_query(wave, op, context, DataType::U64),
         _ => return None,
     })
+}
+
+/// Faults at any barrier but the workgroup's, which is the only one that a kernel has.
+fn expect_workgroup_barrier(is_workgroups: bool, context: &mut Context) -> OpResult {
+    if is_workgroups { Ok(()) } else { Err(context.fault(Cause::Unsupported("this barrier"))) }
 }
 
 /// Sets either or both of the fields of `m0` that [indexing mode](crate::exec::vector::indexed) uses: the number that
@@ -160,26 +177,34 @@ impl RegisterField {
 
 fn get_register(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
     let field = RegisterField::of(op);
+    let features = op.isa.features();
+    let cycles_mask = low_mask(features.cycle_counter_bits);
     let value = match field.register {
         APERTURES_REGISTER => (SHARED_APERTURE >> 48 << 16) | (PRIVATE_APERTURE >> 48),
-        MODE_REGISTER => wave.mode.0.into(),
-        CYCLES_REGISTER => context.clock() & low_mask(20),
+        MODE_REGISTER => (wave.mode.0 & !Mode::absent_bits(op.isa)).into(),
+        CYCLES_REGISTER => context.clock() & cycles_mask & low_mask(32),
+        HIGH_CYCLES_REGISTER if features.cycle_counter_bits > 32 => (context.clock() & cycles_mask) >> 32,
         // These say where on the chip the wave runs, which is always place 0 here.
-        register if op.isa.features().location_registers.contains(&register) => 0,
+        register if features.location_registers.contains(&register) => 0,
         _ => return Err(context.fault(Cause::Unsupported("this hardware register"))),
     };
     wave.set_scalar(op.operand(Role::Dst), DataType::B32, (value >> field.lowest_bit) & low_mask(field.width));
     Ok(())
 }
 
-/// Writes the operand `source` to a field of `MODE`, the only hardware register that can be written here.
+/// Writes the operand `source` to a field of `MODE`, the only hardware register whose value matters here.
 fn set_register(wave: &mut Wave, op: &Op, context: &mut Context, source: Role) -> OpResult {
     let field = RegisterField::of(op);
+    if op.isa.features().ignored_registers.contains(&field.register) {
+        return Ok(());
+    }
     if field.register != MODE_REGISTER {
         return Err(context.fault(Cause::Unsupported("this hardware register")));
     }
     let value = wave.scalar(op.operand(source), DataType::B32) as u32;
-    set_mode(wave, field.lowest_bit, field.width, value)
+    set_mode(wave, field.lowest_bit, field.width, value)?;
+    wave.mode = wave.mode.as_in(op.isa);
+    Ok(())
 }
 
 /// Replaces `width` bits of the wave's mode.

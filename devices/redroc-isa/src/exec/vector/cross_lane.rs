@@ -20,8 +20,10 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         "readlane_b32" => |wave, op, _| read_lane(wave, op, wave.scalar(op.operand(Role::B), DataType::B32) as usize),
         "writelane_b32" => |wave, op, _| write_lane(wave, op),
 
-        "permlane16_b32" => |wave, op, _| permute_rows(wave, op, 0),
-        "permlanex16_b32" => |wave, op, _| permute_rows(wave, op, 16),
+        "permlane16_b32" => |wave, op, _| permute_rows(wave, op, 0, packed_selectors(wave, op)),
+        "permlanex16_b32" => |wave, op, _| permute_rows(wave, op, 16, packed_selectors(wave, op)),
+        "permlane16_var_b32" => |wave, op, _| permute_rows(wave, op, 0, own_selectors(wave, op)),
+        "permlanex16_var_b32" => |wave, op, _| permute_rows(wave, op, 16, own_selectors(wave, op)),
         "permlane64_b32" => |wave, op, _| exchange_halves(wave, op),
 
         "swap_b32" => |wave, op, _| swap(wave, [op.operand(Role::A), op.operand(Role::Dst)], [0, 0], u32::MAX),
@@ -57,14 +59,25 @@ fn write_lane(wave: &mut Wave, op: &Op) -> OpResult {
     Ok(())
 }
 
-/// Each lane reads a lane of a row of 16: of its own row if `row_flip` is 0, and of the row beside it if 16.
-///
-/// B and C together have four bits for each place in a row, which name the lane to read. Two bits of `op_sel` say what
-/// happens if that lane is inactive.
-fn permute_rows(wave: &mut Wave, op: &Op, row_flip: usize) -> OpResult {
+/// The selectors of a permutation that is the same in each row: B and C together have four bits for each place.
+fn packed_selectors(wave: &Wave, op: &Op) -> impl Fn(usize) -> usize + use<> {
     let low_selectors = wave.scalar(op.operand(Role::B), DataType::B32);
     let high_selectors = wave.scalar(op.operand(Role::C), DataType::B32);
     let selectors = low_selectors | (high_selectors << 32);
+    move |lane| (selectors >> (4 * (lane & 15))) as usize
+}
+
+/// The selectors of a permutation in which each lane has its own, in B.
+fn own_selectors(wave: &Wave, op: &Op) -> impl Fn(usize) -> usize + use<> {
+    let selectors = wave.all_lanes(op.operand(Role::B), 0);
+    move |lane| selectors[lane] as usize
+}
+
+/// Each lane reads a lane of a row of 16: of its own row if `row_flip` is 0, and of the row beside it if 16.
+///
+/// The low four bits of `selector(lane)` name the lane to read. Two bits of `op_sel` say what happens if that lane is
+/// inactive.
+fn permute_rows(wave: &mut Wave, op: &Op, row_flip: usize, selector: impl Fn(usize) -> usize) -> OpResult {
     let fetch_inactive = Role::A.is_set_in(op.modifiers.op_sel);
     let zero_if_invalid = Role::B.is_set_in(op.modifiers.op_sel);
 
@@ -74,7 +87,7 @@ fn permute_rows(wave: &mut Wave, op: &Op, row_flip: usize) -> OpResult {
     let exec = wave.exec();
     wave.set_lanes(op.operand(Role::Dst), 0, exec, |lane| {
         let source_row = (lane & !15) ^ row_flip;
-        let source = source_row | (selectors >> (4 * (lane & 15))) as usize & 15;
+        let source = source_row | (selector(lane) & 15);
         if fetch_inactive || (exec >> source) & 1 != 0 {
             values[source]
         } else if zero_if_invalid {

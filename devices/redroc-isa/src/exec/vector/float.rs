@@ -8,19 +8,18 @@
 //! last bit may differ from a real GPU's.
 //!
 //! `op!` turns a function of one lane's sources into a *handler*, which runs it for a whole wave. The parameters' types
-//! say how to read the sources, and the result's type what to write. With `mode =>`, the function also sees the wave's
-//! floating-point mode.
+//! say how to read the sources, and the result's type what to write.
 
 use std::f64::consts::TAU;
 
 use half::f16;
 use rustc_apfloat::{Float as _, Round};
 
-use super::divide;
 use super::lanewise::map;
+use super::{divide, extremes};
 use crate::exec::value::{Float, Value};
 use crate::exec::{Handler, Op, OpResult};
-use crate::wave::{DataType, Mode, Wave};
+use crate::wave::{DataType, Wave};
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
     irregular_handler(name).or_else(|| match name.rsplit_once('_')? {
@@ -55,15 +54,15 @@ pub(super) fn map_directed<A: Value, B: Value, C: Value, T: Float>(
 }
 
 /// A sum in software, rounded in the given direction. [`soft_mul`] and [`soft_fma`] are the same for their operations.
-pub(super) fn soft_add<T: Float>(a: T, b: T, round: Round) -> T {
+pub(in crate::exec) fn soft_add<T: Float>(a: T, b: T, round: Round) -> T {
     T::from_soft(a.to_soft().add_r(b.to_soft(), round).value)
 }
 
-pub(super) fn soft_mul<T: Float>(a: T, b: T, round: Round) -> T {
+pub(in crate::exec) fn soft_mul<T: Float>(a: T, b: T, round: Round) -> T {
     T::from_soft(a.to_soft().mul_r(b.to_soft(), round).value)
 }
 
-pub(super) fn soft_fma<T: Float>(a: T, b: T, c: T, round: Round) -> T {
+pub(in crate::exec) fn soft_fma<T: Float>(a: T, b: T, c: T, round: Round) -> T {
     T::from_soft(a.to_soft().mul_add_r(b.to_soft(), c.to_soft(), round).value)
 }
 
@@ -77,14 +76,6 @@ fn any_width_handler<T: Float>(stem: &str) -> Option<Handler> {
         // These differ only in where their operands come from, which the decoder and `bind` have settled.
         "fma" | "fmac" | "fmaak" | "fmamk" => |wave, op, _| map_rounded(wave, op, T::fma, soft_fma),
         "mad" | "mac" => op!(|a: T, b: T, c: T| unfused_mad(a, b, c)),
-
-        "min" => op!(mode => |a: T, b: T| min(mode, a, b)),
-        "max" => op!(mode => |a: T, b: T| max(mode, a, b)),
-        "min3" => op!(mode => |a: T, b: T, c: T| min(mode, min(mode, a, b), c)),
-        "max3" => op!(mode => |a: T, b: T, c: T| max(mode, max(mode, a, b), c)),
-        "minmax" => op!(mode => |a: T, b: T, c: T| max(mode, min(mode, a, b), c)),
-        "maxmin" => op!(mode => |a: T, b: T, c: T| min(mode, max(mode, a, b), c)),
-        "med3" => op!(mode => |a: T, b: T, c: T| median(mode, a, b, c)),
 
         // `via_f64` computes in `f64`, and rounds the result back.
         "trunc" => op!(|a: T| a.via_f64(f64::trunc)),
@@ -108,7 +99,7 @@ fn any_width_handler<T: Float>(stem: &str) -> Option<Handler> {
         "div_fixup" => {
             op!(|quotient: T, denominator: T, numerator: T| divide::fix_up(quotient, denominator, numerator))
         }
-        _ => return None,
+        _ => return extremes::handler::<T>(stem),
     })
 }
 
@@ -126,7 +117,7 @@ fn irregular_handler(name: &str) -> Option<Handler> {
         "trig_preop_f64" => op!(|angle: f64, segment: u32| two_over_pi_segment(angle, segment)),
         // Here zero times anything is zero.
         "mul_dx9_zero_f32" => op!(|a: f32, b: f32| if a == 0.0 || b == 0.0 { 0.0 } else { a * b }),
-        "mad_dx9_zero_f32" => op!(|a: f32, b: f32, c: f32| {
+        "mad_dx9_zero_f32" | "mac_dx9_zero_f32" => op!(|a: f32, b: f32, c: f32| {
             let has_zero_factor = a.flushed() == 0.0 || b.flushed() == 0.0;
             if has_zero_factor { unfused_mad(0.0, 0.0, c) } else { unfused_mad(a, b, c) }
         }),
@@ -143,45 +134,6 @@ fn unfused_mad<T: Float>(a: T, b: T, c: T) -> T {
     ((a.flushed() * b.flushed()).flushed() + c.flushed()).flushed()
 }
 
-/// Returns `a` if `prefers_a`, and otherwise `b`, but passes over a quiet NaN. In IEEE mode a signalling NaN is the
-/// result.
-///
-/// `prefers_a` comes from a comparison, and so is false if either value is a NaN.
-#[inline(always)]
-fn pick<T: Float>(mode: Mode, a: T, b: T, prefers_a: bool) -> T {
-    if mode.ieee() && a.is_signalling() {
-        a.quieted()
-    } else if mode.ieee() && b.is_signalling() {
-        b.quieted()
-    } else if b.is_nan() || prefers_a {
-        a
-    } else {
-        b
-    }
-}
-
-/// The lesser value, with −0 below +0.
-#[inline(always)]
-pub(super) fn min<T: Float>(mode: Mode, a: T, b: T) -> T {
-    pick(mode, a, b, a < b || (a == b && a.has_sign_bit()))
-}
-
-/// The greater value, with +0 above −0.
-#[inline(always)]
-pub(super) fn max<T: Float>(mode: Mode, a: T, b: T) -> T {
-    pick(mode, a, b, a > b || (a == b && b.has_sign_bit()))
-}
-
-/// The middle value, or the least one if any is a NaN.
-#[inline(always)]
-fn median<T: Float>(mode: Mode, a: T, b: T, c: T) -> T {
-    if a.is_nan() || b.is_nan() || c.is_nan() {
-        min(mode, min(mode, a, b), c)
-    } else {
-        max(mode, min(mode, a, b), min(mode, max(mode, a, b), c))
-    }
-}
-
 /// `value` less its floor, which is always below 1.
 #[inline(always)]
 fn fraction<T: Float>(value: T) -> T {
@@ -192,7 +144,7 @@ fn fraction<T: Float>(value: T) -> T {
 
 /// Stands in for one of the hardware's approximate functions. Those of `f32` have no denormals, whatever the mode.
 #[inline(always)]
-fn approximate<T: Float>(a: T, function: impl Fn(f64) -> f64) -> T {
+pub(in crate::exec) fn approximate<T: Float>(a: T, function: impl Fn(f64) -> f64) -> T {
     if T::TYPE == DataType::F32 { a.flushed().via_f64(function).flushed() } else { a.via_f64(function) }
 }
 

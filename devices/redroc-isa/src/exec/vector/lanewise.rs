@@ -297,7 +297,7 @@ pub(super) fn write_16_bit_result(wave: &mut Wave, op: &Op, half: usize, active:
 /// Scales, clamps and flushes a floating-point result, as the instruction and the mode ask. The modifier `omod` scales
 /// it, and `clamp` limits it to the range from 0 to 1.
 #[inline(always)]
-pub(super) fn finish_float<T: Float>(mut value: T, op: &Op, mode: Mode) -> T {
+pub(in crate::exec) fn finish_float<T: Float>(mut value: T, op: &Op, mode: Mode) -> T {
     const OMOD_FACTORS: [f64; 4] = [1.0, 2.0, 4.0, 0.5];
 
     let flushes = mode.flushes_outputs(T::TYPE);

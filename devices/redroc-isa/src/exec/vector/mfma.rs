@@ -63,7 +63,7 @@ fn sized_handler<const N: usize, const COLUMNS: usize>(name: &str) -> Option<Han
         };
     }
     fn float8<const FRACTION_BITS: u32>(bits: u64) -> f32 {
-        widen::<FRACTION_BITS>(bits as u8)
+        widen::<FRACTION_BITS>(bits as u8, redroc_targets::Float8Formats::Fnuz)
     }
 
     // The `_1k` forms differ only in their operands' sizes.

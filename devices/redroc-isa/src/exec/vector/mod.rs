@@ -39,7 +39,8 @@ mod divide;
 mod dot;
 pub(super) mod dpp;
 mod eight_bit;
-mod float;
+pub(super) mod extremes;
+pub(super) mod float;
 mod half_floats;
 pub(super) mod indexed;
 mod integer;
@@ -48,6 +49,8 @@ mod mfma;
 mod packed;
 pub(super) mod sdwa;
 mod wmma;
+
+pub(super) use lanewise::finish_float;
 
 use super::Handler;
 

@@ -14,7 +14,8 @@
 use half::f16;
 use rustc_apfloat::Round;
 
-use super::float::{max, min, soft_add, soft_fma, soft_mul};
+use super::extremes::{max, max_number, maximum, min, min_number, minimum};
+use super::float::{soft_add, soft_fma, soft_mul};
 use super::half_floats::{fma_for_f16, narrow, widen};
 use super::integer::wrap_or_saturate;
 use super::lanewise::{finish_float, staging_register, write_16_bit_result, write_result};
@@ -46,6 +47,10 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         "pk_fma_f16" | "pk_fmac_f16" => |wave, op, _| map_f16_pairs(wave, op, fma_for_f16, soft_fma),
         "pk_min_f16" => |wave, op, _| select_f16_pairs(wave, op, min),
         "pk_max_f16" => |wave, op, _| select_f16_pairs(wave, op, max),
+        "pk_min_num_f16" => |wave, op, _| select_f16_pairs(wave, op, |_, a, b| min_number(a, b)),
+        "pk_max_num_f16" => |wave, op, _| select_f16_pairs(wave, op, |_, a, b| max_number(a, b)),
+        "pk_minimum_f16" => |wave, op, _| select_f16_pairs(wave, op, |_, a, b| minimum(a, b)),
+        "pk_maximum_f16" => |wave, op, _| select_f16_pairs(wave, op, |_, a, b| maximum(a, b)),
 
         "pk_add_f32" => |wave, op, _| map_f32_pairs(wave, op, |a, b, _| a + b, |a, b, _, round| soft_add(a, b, round)),
         "pk_mul_f32" => |wave, op, _| map_f32_pairs(wave, op, |a, b, _| a * b, |a, b, _, round| soft_mul(a, b, round)),

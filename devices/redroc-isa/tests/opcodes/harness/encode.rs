@@ -41,6 +41,7 @@ fn layout(isa: Isa) -> Layout {
     match isa {
         Isa::Gfx11 => Layout::Rdna3,
         Isa::Gfx90a | Isa::Gfx942 => Layout::Cdna,
+        _ => unreachable!("{isa:?} is not among those tested"),
     }
 }
 

@@ -18,7 +18,7 @@ pub use host::CLOCK;
 pub use random::{Random, edges};
 pub use rig::{FloatResult, Rig};
 pub use state::{DEFAULT_MODE, MEMORY_BYTES, Memory, Place, Registers, SCRATCH_BYTES, State};
-pub use target::{Encoding, Target};
+pub use target::{Encoding, TESTED, Target};
 
 /// A function that adds related cases to a list.
 pub type Family = fn(&mut Cases);

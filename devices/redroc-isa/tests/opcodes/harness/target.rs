@@ -89,20 +89,27 @@ impl Opcodes {
     }
 }
 
+/// The instruction sets whose encodings `encode.rs` has.
+pub const TESTED: [(Isa, &str); 3] = [(Isa::Gfx11, "gfx1100"), (Isa::Gfx90a, "gfx90a"), (Isa::Gfx942, "gfx942")];
+
 static OPCODES: LazyLock<BTreeMap<Isa, Opcodes>> =
-    LazyLock::new(|| Isa::ALL.into_iter().map(|(isa, _)| (isa, Opcodes::discover(isa))).collect());
+    LazyLock::new(|| TESTED.into_iter().map(|(isa, _)| (isa, Opcodes::discover(isa))).collect());
 
 impl Target {
     /// Every instruction set, at every wave size that it has.
     pub fn all() -> impl Iterator<Item = Self> {
-        Isa::ALL.into_iter().flat_map(|(isa, processor)| {
-            let wave_sizes: &[usize] = if isa.is_cdna() { &[64] } else { &[32, 64] };
-            wave_sizes.iter().map(move |&lanes| Self { isa, lanes, processor, opcodes: &OPCODES[&isa] })
+        TESTED.into_iter().flat_map(|(isa, processor)| {
+            isa.wave_sizes().iter().map(move |&lanes| Self {
+                isa,
+                lanes: lanes as usize,
+                processor,
+                opcodes: &OPCODES[&isa],
+            })
         })
     }
 
     pub fn is_cdna(self) -> bool {
-        self.isa.is_cdna()
+        self.isa.encodings() == redroc_targets::Encodings::Cdna
     }
 
     /// The lane mask with every lane on.

@@ -1,4 +1,4 @@
-//! Decodes the machine code of RDNA 3 GPUs for the emulator: where each encoding keeps its fields.
+//! Decodes the machine code of RDNA 3 and 3.5 GPUs for the emulator: where each encoding keeps its fields.
 //!
 //! [`read`] chooses the encoding, and there is a function for each. The function cuts the words into [`Fields`], whose
 //! operands are [source codes](super::reader), and has the [`Reader`] assemble them. In those codes, scalar register
@@ -17,8 +17,21 @@ const DPP8_FETCH_INACTIVE: u32 = 234;
 
 /// Reads one instruction, or both of a dual-issue pair.
 pub(super) fn read(reader: &mut Reader) -> Result<(Instruction, Option<Instruction>), DecodeError> {
-    let word = reader.first_word;
     // The top six bits select the encoding.
+    let instruction = match reader.first_word >> 26 {
+        0x37 => flat(reader)?,
+        0x38 => buffer(reader)?,
+        0x3d => scalar_memory(reader)?,
+        _ => return read_arithmetic_or_shared(reader),
+    };
+    Ok((instruction, None))
+}
+
+/// Reads the encodings that RDNA 4 keeps: arithmetic, and accesses to shared memory.
+pub(super) fn read_arithmetic_or_shared(
+    reader: &mut Reader,
+) -> Result<(Instruction, Option<Instruction>), DecodeError> {
+    let word = reader.first_word;
     let instruction = match word >> 26 {
         0x00..=0x1f => short_vector(reader)?,
         0x20..=0x2f => reader.scalar_alu()?,
@@ -29,9 +42,6 @@ pub(super) fn read(reader: &mut Reader) -> Result<(Instruction, Option<Instructi
         0x33 if word >> 24 == 0xcc => long_vector(reader.vop3p_fields()?, reader)?,
         0x35 => long_vector(reader.vop3_fields()?, reader)?,
         0x36 => shared_memory(reader)?,
-        0x37 => flat(reader)?,
-        0x38 => buffer(reader)?,
-        0x3d => scalar_memory(reader)?,
         _ => return Err(reader.unknown_instruction()),
     };
     Ok((instruction, None))
@@ -87,7 +97,7 @@ fn long_vector((opcode, mut fields): VectorFields, reader: &mut Reader) -> Resul
 
 /// If the first source announces a DPP word, reads that word, which also names the real first source. DPP
 /// (data-parallel primitives) makes that source come from another lane, within groups of 16 or 8.
-fn read_dpp(reader: &mut Reader, fields: &mut Fields) -> Result<(), DecodeError> {
+pub(super) fn read_dpp(reader: &mut Reader, fields: &mut Fields) -> Result<(), DecodeError> {
     let announcement = fields.src[0];
     if !matches!(announcement, DPP16 | DPP8 | DPP8_FETCH_INACTIVE) {
         return Ok(());
@@ -126,7 +136,7 @@ fn dual_issue(reader: &mut Reader) -> Result<[Instruction; 2], DecodeError> {
 }
 
 /// Reads DS, an access to shared memory (LDS).
-fn shared_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+pub(super) fn shared_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let first = reader.first_word;
     let second = reader.next_word()?;
     // HSA gives no kernel a global data share.
@@ -146,7 +156,7 @@ fn shared_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
 fn flat(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let first = reader.first_word;
     let second = reader.next_word()?;
-    let opcode = reader.flat_opcode(bits(first, 16, 2))?;
+    let opcode = reader.flat_opcode(bits(first, 16, 2), bits(first, 18, 7))?;
     let flags = MemoryFlags { dlc: bit(first, 13), glc: bit(first, 14), slc: bit(first, 15), ..MemoryFlags::default() };
 
     // Only a scratch access can do without a vector address, and bit 23 says whether it has one.
@@ -155,7 +165,7 @@ fn flat(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let data = VECTOR + bits(second, 8, 8);
     let scalar_base = bits(second, 16, 7);
     // In an atomic, `glc` asks for the old value. Without it there is no destination.
-    let drops_result = opcode.name.contains("_atomic_") && !flags.glc;
+    let drops_result = opcode.is_atomic() && !flags.glc;
     let fields = Fields {
         dst: if drops_result { NO_OPERAND } else { VECTOR + bits(second, 24, 8) },
         src: [address, data, scalar_base],
@@ -182,8 +192,8 @@ fn buffer(reader: &mut Reader) -> Result<Instruction, DecodeError> {
         glc: bit(first, 14),
         has_offset: bit(second, 22),
         has_index: bit(second, 23),
-        to_shared: false,
+        ..MemoryFlags::default()
     };
     let opcode = reader.opcode(Format::Buffer, bits(first, 18, 8))?;
-    reader.assemble_buffer(opcode, second, VECTOR, flags)
+    reader.assemble_buffer(opcode, reader.two_word_buffer_fields(second, VECTOR, flags))
 }

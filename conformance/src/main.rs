@@ -24,13 +24,13 @@ enum Task {
     /// Run a sample of AMD's or ggml's test cases on the emulated GPU.
     Cases(cases::Options),
     /// Look through the maths libraries' machine code for opcodes that the emulator lacks.
-    Scan,
+    Scan(scan::Options),
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Cases(options) => cases::run(&options),
-        Task::Scan => scan::run(),
+        Task::Scan(options) => scan::run(&options),
     }
 }
 

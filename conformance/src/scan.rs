@@ -47,9 +47,12 @@ impl Tally {
     }
 }
 
-/// The scan of one file, for each processor in the order of [`TARGETS`].
-struct FileScan {
-    target_scans: Vec<TargetScan>,
+/// The scan of one file.
+struct FileScan<'a> {
+    /// The processors whose code is wanted.
+    processors: &'a [&'a str],
+    /// For each of them whose code has turned up.
+    target_scans: BTreeMap<&'static str, TargetScan>,
 }
 
 /// The scan of one file's code for one processor.
@@ -62,20 +65,35 @@ struct TargetScan {
     checked_forms: HashSet<(u32, u32)>,
 }
 
-pub fn run() -> Result<()> {
+#[derive(clap::Args)]
+pub struct Options {
+    /// Scan only the code for these processors [default: all that can be emulated].
+    #[arg(value_name = "GFX")]
+    processors: Vec<String>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let is_wanted =
+        |processor: &&str| options.processors.is_empty() || options.processors.iter().any(|p| p == processor);
+    let processors: Vec<&str> = TARGETS.iter().map(|target| target.processor).filter(is_wanted).collect();
+    ensure!(processors.len() >= options.processors.len(), "the emulator lacks one of {:?}", options.processors);
+
     let folder =
         crate::fetch("rocblas hipblaslt rocfft rocrand rocsolver rocsparse miopen")?.join("lib/x86_64-linux-gnu");
     let mut files: Vec<PathBuf> = LIBRARIES.iter().map(|name| folder.join(format!("lib{name}.so"))).collect();
     for inside in ["rocblas", "hipblaslt"] {
-        kernel_files(&folder.join(inside), &mut files)?;
+        kernel_files(&folder.join(inside), &processors, &mut files)?;
     }
-    let scanned = crate::parallel_map(&files, |path| scan_file(path).with_context(|| path.display().to_string()))?;
+    let scanned =
+        crate::parallel_map(&files, |path| scan_file(path, &processors).with_context(|| path.display().to_string()))?;
 
     let mut problems = 0;
-    for (index, &Target { processor, .. }) in TARGETS.iter().enumerate() {
+    for &processor in &processors {
         let mut total = Tally::default();
         for (tallies, path) in scanned.iter().zip(&files) {
-            total.add_file(path, &tallies[index]);
+            if let Some(tally) = tallies.get(processor) {
+                total.add_file(path, tally);
+            }
         }
         let Tally { objects, instructions, opcodes, .. } = &total;
         if *instructions == 0 {
@@ -94,31 +112,27 @@ pub fn run() -> Result<()> {
 }
 
 /// Adds the files of kernels that a library keeps in a folder, for the scanned processors. `.dat` files are indexes.
-fn kernel_files(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+fn kernel_files(folder: &Path, processors: &[&str], files: &mut Vec<PathBuf>) -> Result<()> {
     for entry in std::fs::read_dir(folder)? {
         let path = entry?.path();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         if path.is_dir() {
-            kernel_files(&path, files)?;
-        } else if !name.ends_with(".dat") && TARGETS.iter().any(|target| name.contains(target.processor)) {
+            kernel_files(&path, processors, files)?;
+        } else if !name.ends_with(".dat") && processors.iter().any(|processor| name.contains(processor)) {
             files.push(path);
         }
     }
     Ok(())
 }
 
-/// Returns a tally for each processor, in the order of [`TARGETS`].
-fn scan_file(path: &Path) -> Result<Vec<Tally>> {
-    let mut scan = FileScan { target_scans: Vec::new() };
-    for target in TARGETS {
-        let decoders = Decoders::new(target.processor, target.wave_size());
-        scan.target_scans.push(TargetScan { target, decoders, tally: Tally::default(), checked_forms: HashSet::new() });
-    }
+/// Returns a tally for each of these processors that the file has code for.
+fn scan_file(path: &Path, processors: &[&str]) -> Result<BTreeMap<&'static str, Tally>> {
+    let mut scan = FileScan { target_scans: BTreeMap::new(), processors };
     scan.container(&std::fs::read(path)?)?;
-    Ok(scan.target_scans.into_iter().map(|target_scan| target_scan.tally).collect())
+    Ok(scan.target_scans.into_iter().map(|(processor, target_scan)| (processor, target_scan.tally)).collect())
 }
 
-impl FileScan {
+impl FileScan<'_> {
     /// Scans a code object, a host library, or bundles that follow each other with zeros between them.
     fn container(&mut self, mut bytes: &[u8]) -> Result<()> {
         while let Some(start) = bytes.iter().position(|&byte| byte != 0) {
@@ -148,14 +162,18 @@ impl FileScan {
             return self.container(bundles.data()?);
         }
         let machine = redroc_targets::elf_machine(file.elf_header().e_flags.get(LittleEndian).0);
-        match self.target_scans.iter_mut().find(|target_scan| target_scan.target.elf_machine == machine) {
-            Some(target_scan) => target_scan.code_object(&file),
-            None => Ok(()),
-        }
+        let found = TARGETS.iter().find(|target| target.elf_machine == machine);
+        let Some(target) = found.filter(|target| self.processors.contains(&target.processor)) else { return Ok(()) };
+        self.target_scans.entry(target.processor).or_insert_with(|| TargetScan::new(target)).code_object(&file)
     }
 }
 
 impl TargetScan {
+    fn new(target: &'static Target) -> Self {
+        let decoders = Decoders::new(target.processor, target.wave_size());
+        Self { target, decoders, tally: Tally::default(), checked_forms: HashSet::new() }
+    }
+
     fn code_object(&mut self, file: &ElfFile64<LittleEndian>) -> Result<()> {
         let Some(text) = file.section_by_name(".text") else { return Ok(()) };
         let words: Vec<u32> = bytemuck::pod_collect_to_vec(text.data()?);

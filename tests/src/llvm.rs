@@ -37,6 +37,8 @@ type Disassemble = unsafe extern "C" fn(
 pub struct Disassembler {
     context: *mut c_void,
     disassemble: Disassemble,
+    /// `LLVMDisasmDispose`.
+    dispose: unsafe extern "C" fn(context: *mut c_void),
 }
 
 impl Disassembler {
@@ -65,7 +67,8 @@ impl Disassembler {
             // The nulls and the 0 are for callbacks that turn addresses into symbols, which are not used.
             let context = create(triple, processor.as_ptr(), features.as_ptr(), null_mut(), 0, null_mut(), null_mut());
             assert!(!context.is_null(), "LLVM does not know {processor:?}");
-            Self { context, disassemble: *llvm.get("LLVMDisasmInstruction").unwrap() }
+            let disassemble = *llvm.get("LLVMDisasmInstruction").unwrap();
+            Self { context, disassemble, dispose: *llvm.get("LLVMDisasmDispose").unwrap() }
         }
     }
 
@@ -80,5 +83,12 @@ impl Disassembler {
         };
         let text = CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy();
         (size > 0).then(|| (size / size_of::<u32>(), text.trim().to_owned()))
+    }
+}
+
+impl Drop for Disassembler {
+    fn drop(&mut self) {
+        // SAFETY: the context is LLVM's, and nothing uses it after this.
+        unsafe { (self.dispose)(self.context) };
     }
 }

@@ -89,12 +89,11 @@ impl Instruction {
 
     /// What stands for an absent operand in this field, if anything does.
     fn null_text(&self, field: Field) -> Option<String> {
+        let writes_zero_offset = matches!(self.isa.encodings(), Encodings::Cdna | Encodings::Rdna4);
         Some(match (self.opcode.format, field) {
             (Format::Flat | Format::Global | Format::Scratch | Format::Buffer, Field::Dst) => return None,
             // The immediate offset takes the place of the offset register.
-            (Format::Smem, Field::Src1) if self.immediate != 0 || self.isa.encodings() == Encodings::Cdna => {
-                self.immediate.to_string()
-            }
+            (Format::Smem, Field::Src1) if self.immediate != 0 || writes_zero_offset => self.immediate.to_string(),
             (Format::Global | Format::Scratch, _) | (Format::Buffer, Field::Src0) => "off".into(),
             _ => "null".into(),
         })

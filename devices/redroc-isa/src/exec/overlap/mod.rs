@@ -60,7 +60,7 @@ fn is_mask(instruction: &Instruction, role: Role) -> bool {
     let name = instruction.opcode.name;
     match role {
         // The condition of a selection, or a carry in.
-        Role::C if name.contains("cndmask") || name.contains("_co_") => true,
+        Role::C if name.contains("cndmask") || (name.contains("_co_") && !name.starts_with("v_mad")) => true,
         Role::Dst if name.starts_with("v_cmp") => true,
         _ => role == Role::Carry || instruction.size(role) == Size::Mask,
     }
@@ -275,7 +275,9 @@ fn can_overlap(sample: &Decoded) -> bool {
 /// opcodes must have run with an overlap. That number is a record of what the test reaches, and grows with each new
 /// opcode that can have an overlap.
 fn assert_overlaps_change_nothing(isa: Isa, is_wave64: bool, expected_opcodes: usize) {
-    let samples = samples::of_every_form(isa);
+    let mut samples = samples::of_every_form(isa);
+    // These tests switch some lanes off, which a transposing load does not allow. It begins as an ordinary load.
+    samples.retain(|sample| !sample.first.opcode.name.contains("_load_tr_"));
     let mut tester = OverlapTester::new(is_wave64);
     for mut sample in samples.iter().copied() {
         sample.first = with_separate_operands(sample.first);
@@ -306,17 +308,17 @@ fn assert_overlaps_change_nothing(isa: Isa, is_wave64: bool, expected_opcodes: u
 
 #[test]
 fn rdna_1() {
-    assert_overlaps_change_nothing(Isa::Gfx101, false, 1);
+    assert_overlaps_change_nothing(Isa::Gfx101, false, 869);
 }
 
 #[test]
 fn rdna_2_with_32_lanes() {
-    assert_overlaps_change_nothing(Isa::Gfx103, false, 1);
+    assert_overlaps_change_nothing(Isa::Gfx103, false, 817);
 }
 
 #[test]
 fn rdna_2_with_64_lanes() {
-    assert_overlaps_change_nothing(Isa::Gfx103, true, 1);
+    assert_overlaps_change_nothing(Isa::Gfx103, true, 817);
 }
 
 #[test]
@@ -331,17 +333,17 @@ fn rdna_3_with_64_lanes() {
 
 #[test]
 fn rdna_3_5() {
-    assert_overlaps_change_nothing(Isa::Gfx115, false, 1);
+    assert_overlaps_change_nothing(Isa::Gfx115, false, 911);
 }
 
 #[test]
 fn rdna_4_with_32_lanes() {
-    assert_overlaps_change_nothing(Isa::Gfx12, false, 1);
+    assert_overlaps_change_nothing(Isa::Gfx12, false, 954);
 }
 
 #[test]
 fn rdna_4_with_64_lanes() {
-    assert_overlaps_change_nothing(Isa::Gfx12, true, 1);
+    assert_overlaps_change_nothing(Isa::Gfx12, true, 937);
 }
 
 #[test]

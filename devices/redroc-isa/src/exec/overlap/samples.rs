@@ -115,8 +115,9 @@ fn is_meaningless(instruction: &Instruction) -> bool {
     let has_base = opcode.format == Format::Smem && opcode.roles().any(|role| role == Role::A);
     let base_is_null = has_base && !is_register(instruction.operand(Role::A));
     let has_extra_word = modifiers.dpp.is_some() || modifiers.sdwa.is_some();
-    // A scalar memory access with no base register, or a read of one lane into a scalar register with DPP or SDWA.
-    base_is_null || has_extra_word && opcode.name.starts_with("v_read")
+    // A scalar memory access with no base register, or DPP or SDWA on an operation that gives one scalar value.
+    let gives_scalar = opcode.name.starts_with("v_read") || opcode.name.starts_with("v_s_");
+    base_is_null || has_extra_word && gives_scalar
 }
 
 /// Removes from an instruction what would only make it fault, or has no single result when its registers overlap.

@@ -37,6 +37,15 @@ const ROCM_5: Device = Device::with_rocm(TWO_GFX1100, "5.7");
 /// Where the full tier runs nearly every suite: at both wave sizes, with the checker and without.
 const THOROUGH: [Device; 4] = [RDNA, CDNA, RDNA_SUPPRESSED, CDNA_SUPPRESSED];
 
+/// One GPU of each other generation of RDNA: 1, 2, 3.5 and 4. CI runs a slice on them, and the full tier runs all that
+/// CI runs on [`RDNA`].
+const OTHER_RDNA: [Device; 4] = [
+    Device::emulated("gfx1010,gfx1010", Mode::Plain),
+    Device::emulated("gfx1030,gfx1030", Mode::Plain),
+    Device::emulated("gfx1151,gfx1151", Mode::Plain),
+    Device::emulated("gfx1201,gfx1201", Mode::Plain),
+];
+
 /// Pairs of unlike GPUs, for the runtime's tests. There is one pair for each of [`RELEASES`].
 const UNLIKE_PAIRS: [&str; RELEASES.len()] = ["gfx1100,gfx1102", "gfx1101,gfx90a", "gfx1102,gfx1100"];
 
@@ -53,7 +62,9 @@ const UNIT_TESTS_WITH_ROCM: [&str; 6] = [
 pub fn steps() -> Vec<Step> {
     let groups =
         [fetching(), tensors(), libraries(), conformance(), candle(), runtime(), kernels(), tools(), examples()];
-    groups.iter().flatten().flat_map(Suite::steps).collect()
+    let on_every_rdna = |suite: Suite| if suite.tests_the_gpu_in_ci(RDNA) { suite.full(OTHER_RDNA) } else { suite };
+    let suites: Vec<Suite> = groups.into_iter().flatten().map(on_every_rdna).collect();
+    suites.iter().flat_map(Suite::steps).collect()
 }
 
 /// A program would fetch its own libraries. Fetching them all at once reads Debian's index once, and not for each.
@@ -73,8 +84,8 @@ fn tensors() -> Vec<Suite> {
         at_both_wave_sizes("array"),
         at_both_wave_sizes("quant"),
         at_both_wave_sizes("order"),
-        at_both_wave_sizes("nn"),
-        Suite::test(Tensors, "machine_code").ci([RDNA]).full(THOROUGH),
+        Suite::test(Tensors, "nn").ci([RDNA, CDNA_UNCACHED]).ci(OTHER_RDNA).full(THOROUGH).hardware(),
+        Suite::test(Tensors, "machine_code").with_own_gpus().ci([RDNA]).full(THOROUGH),
         Suite::test(Tensors, "huge").hardware(),
         Suite::tests(Tensors, "other-gpus", "--test machine_code --test quant", "--ignored").full([RDNA]),
         Suite::tests(Tensors, "remaining-types", "--test ops --test order", "--ignored remaining")
@@ -185,7 +196,7 @@ fn runtime() -> Vec<Suite> {
             .full([CDNA_3])
             .full(every_combination)
             .hardware(),
-        Suite::test(Runtime, "loader").ci([RDNA]).full(THOROUGH),
+        Suite::test(Runtime, "loader").with_own_gpus().ci([RDNA]).full(THOROUGH),
     ]
 }
 
@@ -211,19 +222,21 @@ fn tools() -> Vec<Suite> {
     vec![
         Suite::test(Command, "selftest").ci([Host]),
         Suite::tests(Command, "selftest-whole", "--test selftest", "--ignored").full([Host]),
-        Suite::test(Command, "cli").ci([RDNA]).full(THOROUGH),
+        Suite::test(Command, "cli").with_own_gpus().ci([RDNA]).full(THOROUGH),
         Suite::tests(Docs, "doctests", "--doc", "").ci([RDNA]).full(THOROUGH).hardware(),
         Suite::tests(Emulator, "differential", "--test differential", "--skip encodings::")
             .ci([RDNA, CDNA, CDNA_3])
             .full(THOROUGH)
             .hardware(),
+        Suite::tests(Emulator, "differential-slice", "--test differential", "floats::optimised sharing::optimised")
+            .ci(OTHER_RDNA),
         // This compares the decoders of all instruction sets with LLVM's, whatever the device.
-        Suite::tests(Emulator, "encodings", "--test differential", "encodings::").ci([RDNA]),
-        Suite::test(Emulator, "checker").ci([RDNA]).full(THOROUGH),
+        Suite::tests(Emulator, "encodings", "--test differential", "encodings::").with_own_gpus().ci([RDNA]),
+        Suite::test(Emulator, "checker").with_own_gpus().ci([RDNA]).full(THOROUGH),
         Suite::test(Emulator, "emulator").ci([RDNA]).full(THOROUGH),
         Suite::test(Emulator, "opcodes").quick(),
         Suite::test(Emulator, "random_code").quick(),
-        Suite::test(Nvidia, "maths").ci([RDNA]).full(THOROUGH),
+        Suite::test(Nvidia, "maths").with_own_gpus().ci([RDNA]).full(THOROUGH),
         Suite::tests(Unit, "unit", "--lib --bins", &without_rocm).quick(),
         Suite::tests(Unit, "unit", "--lib", &UNIT_TESTS_WITH_ROCM.join(" ")).ci([RDNA]).full(THOROUGH),
         Suite::program(Package, "package", "xtask package").full([Host]).alone(),
@@ -253,11 +266,13 @@ fn examples() -> Vec<Suite> {
         suites.push(Suite::example(area, name).ci([RDNA]).full(THOROUGH).hardware());
     }
     for name in of_rust_kernels {
-        suites.push(Suite::example(Kernels, name).ci([RDNA_CHECKED, CDNA_CHECKED]).hardware());
+        suites.push(Suite::example(Kernels, name).ci([RDNA_CHECKED, CDNA_CHECKED]).ci(OTHER_RDNA).hardware());
     }
     for name in of_runtime {
         let newest = each_release().take(1);
-        suites.push(Suite::example(Runtime, name).ci(newest).full(each_release()).full(THOROUGH).hardware());
+        suites.push(
+            Suite::example(Runtime, name).ci(newest).full(each_release()).full(THOROUGH).full(OTHER_RDNA).hardware(),
+        );
     }
     suites
 }

@@ -15,11 +15,20 @@ pub struct Suite {
     runs: Vec<(Tier, Device)>,
     runs_alone: bool,
     downloads_model: bool,
+    has_own_gpus: bool,
 }
 
 impl Suite {
     fn new(area: Area, name: &str, work: Work) -> Self {
-        Self { name: name.into(), area, work, runs: Vec::new(), runs_alone: false, downloads_model: false }
+        Self {
+            name: name.into(),
+            area,
+            work,
+            runs: Vec::new(),
+            runs_alone: false,
+            downloads_model: false,
+            has_own_gpus: false,
+        }
     }
 
     /// The test program of this name: a file or a folder in some crate's `tests`.
@@ -58,6 +67,16 @@ impl Suite {
     /// The work downloads a model, and so needs Hugging Face's command.
     pub fn with_model(self) -> Self {
         Self { downloads_model: true, ..self }
+    }
+
+    /// The work chooses its own GPUs or uses none, so another GPU in its step's device would change nothing.
+    pub fn with_own_gpus(self) -> Self {
+        Self { has_own_gpus: true, ..self }
+    }
+
+    /// Whether CI runs the suite on this device, and the work uses that device's GPU.
+    pub fn tests_the_gpu_in_ci(&self, device: Device) -> bool {
+        !self.has_own_gpus && self.runs.contains(&(Tier::Ci, device))
     }
 
     /// Runs on the host in the quick tier, and so in CI too.

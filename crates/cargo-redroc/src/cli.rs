@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use redroc_targets::TARGETS;
 
 /// Runs HIP programs and tests on an AMD GPU, an emulated one, or an NVIDIA GPU.
@@ -21,6 +21,7 @@ pub struct Cli {
 }
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("finds_races").multiple(true))]
 pub struct Options {
     /// What runs the kernels.
     #[arg(long, value_enum, default_value_t = Device::Auto)]
@@ -35,12 +36,15 @@ pub struct Options {
     #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
     pub memory: Option<u64>,
     /// On the emulator, also report overruns, uninitialised memory, races, divergent barriers and leaks.
-    #[arg(long)]
+    #[arg(long, group = "finds_races")]
     pub check: bool,
-    /// A file of findings that --check is not to report.
-    #[arg(long, value_name = "FILE", requires = "check")]
+    /// On the emulator, let a workgroup's waves run far apart, in an order drawn from SEED, to bring out races.
+    #[arg(long, value_name = "SEED", group = "finds_races")]
+    pub scatter: Option<u64>,
+    /// A file of findings that --check is not to report. --scatter spares the kernels whose races it names.
+    #[arg(long, value_name = "FILE", requires = "finds_races")]
     pub suppressions: Option<PathBuf>,
-    /// On the emulator, print each kernel's launches, instructions, bytes and registers at exit.
+    /// On the emulator, print each kernel's instructions, memory traffic, bank conflicts and occupancy at exit.
     #[arg(long)]
     pub stats: bool,
     /// Append those figures to a file, with tabs between them.
@@ -66,9 +70,9 @@ impl Options {
         !self.arch.is_empty() || self.gpus.is_some() || self.memory.is_some()
     }
 
-    /// Whether the options ask for checks, statistics or a time limit, which only the emulator offers.
+    /// Whether the options ask for checks, a schedule, statistics or a time limit, which only the emulator offers.
     pub fn observes_emulator(&self) -> bool {
-        self.check || self.stats || self.stats_file.is_some() || self.time_limit.is_some()
+        self.check || self.scatter.is_some() || self.stats || self.stats_file.is_some() || self.time_limit.is_some()
     }
 
     /// Whether the options ask for any device or ROCm in particular.

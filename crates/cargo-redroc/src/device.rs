@@ -39,7 +39,7 @@ pub fn prepare(options: &Options) -> Result<Environment> {
             )
         }
         Device::Amd | Device::Nvidia if options.observes_emulator() => {
-            bail!("--check, --stats, --stats-file and --time-limit work on the emulator only")
+            bail!("--check, --scatter, --stats, --stats-file and --time-limit work on the emulator only")
         }
         Device::Nvidia => use_nvidia(options, &mut environment)?,
         Device::Emulator => use_emulator(options, &mut environment)?,
@@ -142,6 +142,9 @@ fn set_observation_variables(options: &Options, environment: &mut Environment) -
         // `redroc` normally reuses freed GPU memory without telling HIP. The emulator would then miss overruns, uses
         // after free and uninitialised reads, so each buffer is made an allocation of its own.
         environment.set("REDROC_ALLOCATOR", "direct");
+    }
+    if let Some(seed) = options.scatter {
+        environment.set("REDROC_EMU_SCATTER", seed.to_string());
     }
     if let Some(file) = &options.suppressions {
         let found = file.canonicalize().with_context(|| format!("cannot read {}", file.display()))?;

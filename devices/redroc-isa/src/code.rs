@@ -16,6 +16,7 @@ use crate::fault::Cause;
 const PAGE_WORDS: usize = 512;
 
 /// Instructions that run in a row. Only the last may branch or stop the wave.
+#[derive(Default)]
 pub(crate) struct Block {
     /// An *op* is an instruction, or one step of it, bound to the function that runs it for a whole wave.
     pub ops: Vec<Op>,
@@ -23,6 +24,8 @@ pub(crate) struct Block {
     pub end: u64,
     /// How many instructions the block has, a dual-issue pair counting as one.
     pub instructions: u64,
+    /// How many of them multiply matrices.
+    pub matrix_instructions: u64,
     /// The block starts with a store that other waves can see, and has no load of memory that they share. Otherwise
     /// it has no such store at all. The scheduler lets the other waves run between the two kinds of block.
     pub starts_with_store: bool,
@@ -96,8 +99,7 @@ impl Code {
     }
 
     fn translate(&self, start: u64) -> Block {
-        let mut block =
-            Block { ops: Vec::new(), end: start, instructions: 0, starts_with_store: false, fault_at_end: None };
+        let mut block = Block { end: start, ..Block::default() };
         block.fault_at_end = self.fill(&mut block).err();
         block
     }
@@ -118,6 +120,8 @@ impl Code {
             lowering.add(&decoded, block.end)?;
             block.end += 4 * decoded.words() as u64;
             block.instructions += 1;
+            // These also match the sparse forms, `swmmac` and `smfmac`.
+            block.matrix_instructions += u64::from(decoded.first.opcode.name_contains_any(&["wmma", "mfma"]));
         }
         Ok(())
     }

@@ -5,6 +5,8 @@
 
 use std::array::from_fn;
 
+use redroc_targets::ComputeUnit;
+
 use crate::Isa;
 use crate::code::Code;
 use crate::wave::Mode;
@@ -91,6 +93,17 @@ impl KernelDescriptor {
         if self.has(Property::Wave32) && isa.features().has_wave32 { 32 } else { 64 }
     }
 
+    /// How many scalar registers each wave asks for. RDNA gives every wave all of them, and ignores this.
+    pub(crate) fn scalar_registers(&self) -> u32 {
+        // Four bits count them in eights, less one.
+        (((self.resources_1 >> 6) & 15) + 1) * 8
+    }
+
+    /// Whether a workgroup may use both compute units of one of RDNA's workgroup processors (*WGP mode*).
+    pub(crate) fn spreads_over_unit_pair(&self) -> bool {
+        (self.resources_1 >> 29) & 1 != 0
+    }
+
     pub(crate) fn has(&self, property: Property) -> bool {
         (self.properties >> property as u32) & 1 != 0
     }
@@ -153,6 +166,10 @@ pub struct Dispatch<'a> {
     pub id: u64,
     /// Whether the checker, which reports races, overruns and uses of uninitialised data, watches the launch.
     pub check: bool,
+    /// If set, all of the [`Counts`](crate::Counts) are worked out, for a GPU with compute units like this one.
+    pub measure: Option<&'a ComputeUnit>,
+    /// If set, the seed of a schedule that lets a workgroup's waves run far apart. Otherwise they keep in step.
+    pub scatter_seed: Option<u64>,
 }
 
 impl Dispatch<'_> {

@@ -19,6 +19,8 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `run` | Runs workgroups, by taking turns between their waves. |
+//! | `schedule` | Chooses the order and the length of those turns. |
+//! | `occupancy` | Works out how many of a launch's waves a real GPU would hold at once. |
 //! | `twin` | For the checker, repeats each op on a copy of the wave, to follow uninitialised data. |
 //! | `launch` | Sets the registers that a wave starts with. |
 //! | `dispatch` | Describes a kernel and a launch. |
@@ -47,7 +49,9 @@ mod fault;
 mod host;
 mod launch;
 mod memory;
+mod occupancy;
 mod run;
+mod schedule;
 mod twin;
 mod wave;
 
@@ -58,5 +62,6 @@ pub use dispatch::{Dispatch, KernelDescriptor};
 pub use exec::implemented;
 pub use fault::{Access, Cause, Fault, Origin, Rival, Sink};
 pub use host::{Host, PRIVATE_APERTURE, Region, SHARED_APERTURE};
+pub use occupancy::{Limit, Occupancy};
 pub use redroc_targets::Isa;
 pub use run::Runner;

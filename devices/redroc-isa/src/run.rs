@@ -5,24 +5,21 @@
 //! instructions without a branch, already translated into *ops*, each of which has a handler function to call. Once no
 //! wave is ready, all that have not ended are at a barrier, and are released together.
 //!
-//! A wave also gives way before and after each run of stores. Hardware keeps a workgroup's waves nearly in step, so a
-//! missing barrier seldom shows there, and AMD's own libraries miss some. The optional *checker* of races, overruns and
-//! uninitialised data finds them either way.
+//! The [`Schedule`] chooses the order and the length of the turns. The optional *checker* of races, overruns and
+//! uninitialised data finds a missing barrier under any schedule.
 
 use crate::check::Finding;
 use crate::counts::Counts;
 use crate::dispatch::{Dispatch, Workgroup};
-use crate::exec::{Context, Stop};
+use crate::exec::{Context, Stop, measure_access};
 use crate::fault::{Cause, Fault};
 use crate::host::Host;
 use crate::launch::start_wave;
 use crate::memory::{LocalBuffers, LocalSizes};
+use crate::schedule::{Schedule, Turn};
 use crate::twin::Twin;
 use crate::wave::Wave;
 
-/// How many blocks a wave runs before the others get a turn, in case it is waiting for one of them.
-/// The number is not derived. A larger one switches waves less often, and lets a waiting wave spin for longer.
-const BLOCKS_PER_TURN: usize = 4096;
 /// How many instructions run between two questions to the host about stopping.
 /// The number is not derived. It trades the cost of asking against the delay in stopping.
 const INSTRUCTIONS_PER_POLL: u64 = 1024;
@@ -87,7 +84,8 @@ impl Runner {
         for index in workgroups.take_while(|_| !host.cancelled()) {
             let workgroup = dispatch.workgroup_at(index);
             let slots = &mut self.slots[..workgroup.thread_count().div_ceil(lanes)];
-            let outcome = run_workgroup(slots, dispatch, workgroup, &mut context);
+            let schedule = Schedule::new(dispatch.scatter_seed, index);
+            let outcome = run_workgroup(slots, dispatch, workgroup, schedule, &mut context);
 
             if let Some(checker) = &mut context.checker {
                 // The workgroup's end, like a barrier, means that no later access can race with an earlier one.
@@ -117,6 +115,7 @@ fn run_workgroup(
     slots: &mut [WaveSlot],
     dispatch: &Dispatch,
     workgroup: Workgroup,
+    mut schedule: Schedule,
     context: &mut Context,
 ) -> Result<(), Finding> {
     context.memory.mark_local_uninitialised();
@@ -144,12 +143,15 @@ fn run_workgroup(
             }
         }
 
+        schedule.arrange(slots);
         for slot in slots.iter_mut().filter(|slot| slot.state == WaveState::Ready) {
-            slot.state = if dispatch.check {
-                take_turn::<true>(slot, dispatch, context)?
-            } else {
-                take_turn::<false>(slot, dispatch, context)?
-            };
+            let turn = schedule.next_turn();
+            slot.state = match (dispatch.check, dispatch.measure.is_some()) {
+                (false, false) => take_turn::<false, false>(slot, turn, dispatch, context),
+                (false, true) => take_turn::<false, true>(slot, turn, dispatch, context),
+                (true, false) => take_turn::<true, false>(slot, turn, dispatch, context),
+                (true, true) => take_turn::<true, true>(slot, turn, dispatch, context),
+            }?;
         }
 
         if slots.iter().all(|slot| slot.state == WaveState::Ended) {
@@ -193,27 +195,34 @@ fn thread_missing_barrier(slots: &[WaveSlot]) -> Option<Finding> {
 }
 
 /// Runs one turn of a wave, and returns the state that it is left in. This is the interpreter's inner loop, so
-/// `CHECK` is a constant: a run without the checker pays nothing for it.
-fn take_turn<const CHECK: bool>(
+/// `CHECK` and `MEASURE` are constants: a run without the checker or the statistics pays nothing for them.
+fn take_turn<const CHECK: bool, const MEASURE: bool>(
     slot: &mut WaveSlot,
+    turn: Turn,
     dispatch: &Dispatch,
     context: &mut Context,
 ) -> Result<WaveState, Finding> {
     let wave = &mut *slot.wave;
     let vector_registers = dispatch.kernel.vector_registers(dispatch.code.isa);
-    for blocks_run in 0..BLOCKS_PER_TURN {
+    for blocks_run in 0..turn.max_blocks {
         let Some(block) = dispatch.code.block(wave.pc) else {
             return Err(Finding { wave: wave.index, pc: wave.pc, cause: Cause::Jump });
         };
-        // A block of stores gets a turn to itself.
-        if block.starts_with_store && blocks_run != 0 {
+        let needs_own_turn = block.starts_with_store && turn.isolates_stores;
+        if needs_own_turn && blocks_run != 0 {
             break;
         }
 
         // The program counter moves on first, so that only a taken branch has to change it.
         wave.pc = block.end;
         context.memory.counts.instructions += block.instructions;
+        if MEASURE {
+            context.memory.counts.matrix_instructions += block.matrix_instructions;
+        }
         for op in &block.ops {
+            if MEASURE && let Some(unit) = dispatch.measure {
+                measure_access(wave, op, unit, context);
+            }
             let result = if CHECK {
                 slot.twin.run_op(wave, op, context, vector_registers)
             } else {
@@ -232,7 +241,7 @@ fn take_turn<const CHECK: bool>(
         if let Some(cause) = &block.fault_at_end {
             return Err(Finding { wave: wave.index, pc: block.end, cause: cause.clone() });
         }
-        if block.starts_with_store {
+        if needs_own_turn {
             break;
         }
     }

@@ -15,7 +15,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestCaseResult, TestRunner};
 use redroc_isa::{Code, Dispatch, Fault, Host, Isa, KernelDescriptor, Region, Runner, decode};
-use redroc_targets::Encodings;
+use redroc_targets::{Encodings, TARGETS};
 
 /// Tests a property on `cases` seeded values, and panics with the simplest value that fails.
 #[track_caller]
@@ -145,6 +145,9 @@ impl Launch {
             queue: 0,
             id: 0,
             check: self.check,
+            // Random addresses and modes must not upset the statistics either.
+            measure: TARGETS.iter().find(|target| target.isa == isa).map(|target| &target.compute_unit),
+            scatter_seed: None,
         };
         host.polls.store(0, Relaxed);
         // `0..1` is the range of workgroups to run. An error is a fault, such as a refused access, and is no failure.

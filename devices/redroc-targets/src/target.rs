@@ -33,6 +33,8 @@ pub struct Target {
 /// descriptor says whether its workgroups spread over such a pair.
 #[derive(Clone, Copy, Debug)]
 pub struct ComputeUnit {
+    /// It is one of the two in a workgroup processor.
+    pub is_paired: bool,
     /// How many SIMDs it has. A SIMD holds waves, and executes one of them at a time.
     pub simds: u32,
     /// The most waves that a SIMD holds.
@@ -42,34 +44,45 @@ pub struct ComputeUnit {
     pub vector_registers: u32,
     /// The unit in which a 64-lane wave is given those registers. It too doubles for a 32-lane wave.
     pub register_granule: u32,
+    /// The size of a SIMD's scalar register file, unless it has enough for any waves.
+    pub scalar_registers: Option<u32>,
     /// The bytes of shared memory (LDS). One workgroup can have no more, even in a workgroup processor.
     pub shared_bytes: u32,
     /// How many banks shared memory has. Each serves one 4-byte word at a time.
     pub shared_banks: u32,
+    /// A read of 16 bytes per lane from shared memory serves lanes 0 to 3 together with 20 to 23, and not with 4 to 7.
+    pub interleaves_wide_reads: bool,
     /// The bytes in a line of the vector cache.
     pub cache_line_bytes: u32,
 }
 
 /// RDNA 2, and the smaller chips of later generations.
 const RDNA: ComputeUnit = ComputeUnit {
+    is_paired: true,
     simds: 2,
     waves_per_simd: 16,
     vector_registers: 512,
     register_granule: 8,
+    scalar_registers: None,
     shared_bytes: 64 << 10,
     shared_banks: 32,
+    interleaves_wide_reads: true,
     cache_line_bytes: 128,
 };
 const RDNA_1: ComputeUnit = ComputeUnit { waves_per_simd: 20, register_granule: 4, ..RDNA };
 /// The larger chips from RDNA 3 on, which have half as many registers again.
 const LARGE_RDNA: ComputeUnit = ComputeUnit { vector_registers: 768, register_granule: 12, ..RDNA };
+const RDNA_4: ComputeUnit = ComputeUnit { interleaves_wide_reads: false, ..LARGE_RDNA };
 const CDNA_2: ComputeUnit = ComputeUnit {
+    is_paired: false,
     simds: 4,
     waves_per_simd: 8,
     vector_registers: 512,
     register_granule: 8,
+    scalar_registers: Some(800),
     shared_bytes: 64 << 10,
     shared_banks: 32,
+    interleaves_wide_reads: true,
     cache_line_bytes: 64,
 };
 const CDNA_3: ComputeUnit = ComputeUnit { cache_line_bytes: 128, ..CDNA_2 };
@@ -245,7 +258,7 @@ pub static TARGETS: &[Target] = &[
         generic_elf_machine: Some(GFX12_GENERIC),
         pci_device: 0x7590,
         compute_units: 32,
-        compute_unit: LARGE_RDNA,
+        compute_unit: RDNA_4,
         is_integrated: false,
     },
     Target {
@@ -256,7 +269,7 @@ pub static TARGETS: &[Target] = &[
         generic_elf_machine: Some(GFX12_GENERIC),
         pci_device: 0x7550,
         compute_units: 64,
-        compute_unit: LARGE_RDNA,
+        compute_unit: RDNA_4,
         is_integrated: false,
     },
     Target {

@@ -84,10 +84,10 @@ struct Stats {
 
 impl Stats {
     /// Reads a kernel's row from the emulator's table. That has tabs between its columns, their titles in its
-    /// first line, and the kernel's name in its last column.
+    /// first line, and the kernel's name in its ninth column.
     fn find(table: &str, kernel: &str) -> Self {
         let rows: Vec<Vec<&str>> = table.lines().map(|line| line.split('\t').collect()).collect();
-        let row = rows.iter().find(|row| row.last() == Some(&kernel)).expect("only the emulator counts instructions");
+        let row = rows.iter().find(|row| row[8] == kernel).expect("only the emulator counts instructions");
         let figure = |title: &str| {
             let column = rows[0].iter().position(|other| *other == title).unwrap();
             row[column].parse().unwrap()

@@ -51,9 +51,9 @@ fn launches_instructions_bytes_and_sizes_are_counted() {
 
     let table = std::fs::read_to_string(&file).unwrap();
     assert!(
-        table.starts_with("launches\tinstructions\tread\twritten\tscalar read\tregisters\tscratch\tshared\tkernel\n")
+        table.starts_with("launches\tinstructions\tread\twritten\tscalar read\tregisters\tscratch\tshared\tkernel\t")
     );
-    let row = table.lines().find_map(|line| line.strip_suffix("\ttwice")).unwrap();
+    let (row, later_columns) = table.lines().find_map(|line| line.split_once("\ttwice\t")).unwrap();
     let numbers: Vec<u64> = row.split('\t').map(|number| number.parse().unwrap()).collect();
     // Three launches of ten waves. Each of 640 threads reads a `double` and writes a `float`.
     assert_eq!(numbers[..4], [3, 30 * length, 3 * 640 * 8, 3 * 640 * 4]);
@@ -61,7 +61,7 @@ fn launches_instructions_bytes_and_sizes_are_counted() {
     // from 4 on are the scalar bytes read, the registers, and the bytes of scratch and of shared memory. Scratch memory
     // must hold the 40 bytes of `own`; the range up to 64 is a margin for what the compiler adds.
     assert!(numbers[4] >= 30 * 16 && numbers[5] == 48 && (40..=64).contains(&numbers[6]) && numbers[7] == 400, "{row}");
-    // Standard error has the same row.
+    // Standard error has the same row, but with the kernel's name last.
     let printed = ended.stderr.lines().find(|line| line.ends_with("  twice")).unwrap();
-    assert_eq!(printed.split_whitespace().collect::<Vec<_>>().join("\t"), format!("{row}\ttwice"));
+    assert_eq!(printed.split_whitespace().collect::<Vec<_>>().join("\t"), format!("{row}\t{later_columns}\ttwice"));
 }

@@ -6,7 +6,10 @@
 
 mod exit;
 mod registers;
+mod schedule;
+mod stats;
 mod tearing;
+mod threads;
 
 use redroc::hip::{HipContext, HipFunction, LaunchConfig};
 use redroc_tests::Child;

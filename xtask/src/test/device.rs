@@ -34,6 +34,9 @@ pub enum Mode {
     Checked,
     /// Under `--check`, without the findings that the tests cause on purpose.
     CheckedWithSuppressions,
+    /// Under `--scatter`, which lets a workgroup's waves run far apart, so that a missing barrier gives a wrong result.
+    /// The kernels of AMD's libraries that are known to miss one keep in step.
+    Scattered,
 }
 
 impl Device {
@@ -64,6 +67,7 @@ impl Device {
             Mode::Plain => "",
             Mode::Uncached => "/uncached",
             Mode::Checked | Mode::CheckedWithSuppressions => "/checked",
+            Mode::Scattered => "/scattered",
         };
         suffix
     }
@@ -75,12 +79,14 @@ impl Device {
             Self::Amd => return Some("--device amd".into()),
             Self::Emulated(emulated) => emulated,
         };
-        let checker = match mode {
+        let mode_options = match mode {
             Mode::Plain | Mode::Uncached => "",
             Mode::Checked => " --check",
             Mode::CheckedWithSuppressions => " --check --suppressions tests/suppressions.txt",
+            // Any seed will do. It is fixed so that a failure can be repeated.
+            Mode::Scattered => " --scatter 1",
         };
-        Some(format!("--rocm {rocm} --arch {gpus}{checker}"))
+        Some(format!("--rocm {rocm} --arch {gpus}{mode_options}"))
     }
 
     /// The environment variable, and its value, that this device needs beside those options.

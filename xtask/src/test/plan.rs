@@ -31,6 +31,8 @@ const RDNA_CHECKED: Device = Device::emulated(TWO_GFX1100, Mode::Checked);
 const CDNA_CHECKED: Device = Device::emulated(TWO_GFX90A, Mode::Checked);
 const RDNA_SUPPRESSED: Device = Device::emulated(TWO_GFX1100, Mode::CheckedWithSuppressions);
 const CDNA_SUPPRESSED: Device = Device::emulated(TWO_GFX90A, Mode::CheckedWithSuppressions);
+const RDNA_SCATTERED: Device = Device::emulated(TWO_GFX1100, Mode::Scattered);
+const CDNA_SCATTERED: Device = Device::emulated(TWO_GFX90A, Mode::Scattered);
 const ROCM_6: Device = Device::with_rocm(TWO_GFX1100, "6.4");
 const ROCM_5: Device = Device::with_rocm(TWO_GFX1100, "5.7");
 
@@ -45,6 +47,9 @@ const OTHER_RDNA: [Device; 4] = [
     Device::emulated("gfx1151,gfx1151", Mode::Plain),
     Device::emulated("gfx1201,gfx1201", Mode::Plain),
 ];
+
+/// Where the full tier also runs our own kernels: with each workgroup's waves far apart, to show a missing barrier.
+const SCATTERED: [Device; 2] = [RDNA_SCATTERED, CDNA_SCATTERED];
 
 /// Pairs of unlike GPUs, for the runtime's tests. There is one pair for each of [`RELEASES`].
 const UNLIKE_PAIRS: [&str; RELEASES.len()] = ["gfx1100,gfx1102", "gfx1101,gfx90a", "gfx1102,gfx1100"];
@@ -77,14 +82,17 @@ fn fetching() -> Vec<Suite> {
 }
 
 fn tensors() -> Vec<Suite> {
-    let at_both_wave_sizes = |name| Suite::test(Tensors, name).ci([RDNA, CDNA_UNCACHED]).full(THOROUGH).hardware();
+    let at_both_wave_sizes =
+        |name| Suite::test(Tensors, name).ci([RDNA, CDNA_UNCACHED]).full(THOROUGH).full(SCATTERED).hardware();
     let all_programs = "--test ops --test array --test quant --test order --test nn";
     vec![
         at_both_wave_sizes("ops"),
         at_both_wave_sizes("array"),
         at_both_wave_sizes("quant"),
         at_both_wave_sizes("order"),
-        Suite::test(Tensors, "nn").ci([RDNA, CDNA_UNCACHED]).ci(OTHER_RDNA).full(THOROUGH).hardware(),
+        Suite::test(Tensors, "nn").ci([RDNA, CDNA_UNCACHED]).ci(OTHER_RDNA).full(THOROUGH).full(SCATTERED).hardware(),
+        // Scans have several barriers each, and compile quickly.
+        Suite::tests(Tensors, "scans", "--test order", "scans::").ci([RDNA_SCATTERED]),
         Suite::test(Tensors, "machine_code").with_own_gpus().ci([RDNA]).full(THOROUGH),
         Suite::test(Tensors, "huge").hardware(),
         Suite::tests(Tensors, "other-gpus", "--test machine_code --test quant", "--ignored").full([RDNA]),
@@ -151,7 +159,7 @@ fn conformance() -> Vec<Suite> {
 
 fn candle() -> Vec<Suite> {
     let tests = |name, targets, filters| Suite::tests(Candle, name, targets, filters).in_candle_workspace();
-    let at_both_wave_sizes = |suite: Suite| suite.ci([RDNA, CDNA_UNCACHED]).full([CDNA]).hardware();
+    let at_both_wave_sizes = |suite: Suite| suite.ci([RDNA, CDNA_UNCACHED]).full([CDNA]).full(SCATTERED).hardware();
     let example = |name| Suite::example(Candle, name).in_candle_workspace();
     // These examples download a model, and with `--check` compare their result with the CPU's.
     let model = |name, command| Suite::program(Candle, name, command).in_candle_workspace().with_model();
@@ -203,7 +211,7 @@ fn runtime() -> Vec<Suite> {
 fn kernels() -> Vec<Suite> {
     let mut suites = vec![
         Suite::test(Kernels, "project").ci([RDNA]).full(THOROUGH),
-        Suite::test(Kernels, "kernels").ci([RDNA, CDNA, ROCM_6, ROCM_5]).full(THOROUGH).hardware(),
+        Suite::test(Kernels, "kernels").ci([RDNA, CDNA, ROCM_6, ROCM_5]).full(THOROUGH).full(SCATTERED).hardware(),
         Suite::test(Kernels, "generated").ci([RDNA, CDNA]).full(THOROUGH).hardware(),
         Suite::tests(Kernels, "against_hip", "--bench against_hip", "").ci([RDNA, CDNA]),
     ];

@@ -48,7 +48,8 @@ fn a_c_program_can_be_checked_and_counted() {
     succeeds(&mut run("--check --suppressions known --stats-file table"));
     let table = fs::read_to_string(folder.path().join("table")).unwrap();
     // The kernel reads 8000 bytes, and writes as many.
-    assert!(table.lines().any(|row| row.contains("\t8000\t8000\t") && row.ends_with("\tcube")), "{table}");
+    assert!(table.lines().any(|row| row.contains("\t8000\t8000\t") && row.contains("\tcube\t")), "{table}");
+    succeeds(&mut run("--scatter 1 --suppressions known"));
     fails(&mut run("--time-limit 0.000000001"), &["time limit"]);
 }
 

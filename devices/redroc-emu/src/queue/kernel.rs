@@ -4,23 +4,21 @@
 //! launch into a [`Dispatch`] and gives each core a [`Runner`]. The runners take workgroups from one counter until
 //! none is left, and reach the world outside the kernel through [`KernelHost`].
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, OnceLock};
-use std::thread;
 use std::time::Instant;
 
 use parking_lot::Mutex;
 use redroc_isa::{Cause, Counts, Dispatch, Fault, Host, KernelDescriptor, Region, Runner};
 
+use super::crew::Crew;
 use super::packet::Launch;
 use super::{Queue, Slot};
 use crate::explain::explain;
 use crate::ffi::{Result, Status, report};
 use crate::loader::{self, Image};
-use crate::settings::SETTINGS;
+use crate::settings::{FindingKind, SETTINGS};
 use crate::{check, clock, memory, signal, stats};
-
-static CORES: LazyLock<u64> = LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get() as u64));
 
 /// What the interpreter may ask of the emulator while one kernel runs.
 struct KernelHost<'a> {
@@ -68,7 +66,7 @@ unsafe impl Host for KernelHost<'_> {
 }
 
 /// Runs the launch in a queue's slot to its end. Fails, with a report, if the kernel is not loaded or faults.
-pub fn run(queue: &Queue, launch: &Launch, slot: &Slot, runners: &mut Vec<Runner>) -> Result {
+pub fn run(queue: &Queue, launch: &Launch, slot: &Slot, crew: &mut Crew) -> Result {
     if queue.is_stopped() {
         return Ok(());
     }
@@ -96,15 +94,23 @@ pub fn run(queue: &Queue, launch: &Launch, slot: &Slot, runners: &mut Vec<Runner
         queue: queue.handle(),
         id: slot.index,
         check: SETTINGS.check,
+        measure: SETTINGS.wants_stats().then_some(&queue.target.compute_unit),
+        scatter_seed: SETTINGS.scatter_seed.filter(|_| !is_known_to_race(&image, descriptor)),
     };
     let deadline = SETTINGS.time_limit.and_then(|limit| Instant::now().checked_add(limit));
     let host = KernelHost { queue, image: &image, descriptor, deadline, fault: OnceLock::new() };
-    let counts = run_on_all_cores(&dispatch, &host, runners);
+    let counts = run_on_all_cores(&dispatch, &host, crew);
     stats::record_launch(&image, descriptor, &dispatch, counts);
 
     let Some(fault) = host.fault.into_inner() else { return Ok(()) };
     report(format_args!("kernel `{}` stopped: {}", image.kernel_name(descriptor), explain(&fault, &image)));
     Err(fault_status(&fault.cause))
+}
+
+/// Whether a suppression says that a kernel has a race. Such a kernel may rely on its waves keeping in step, as some of
+/// AMD's do.
+fn is_known_to_race(image: &Image, descriptor: u64) -> bool {
+    SETTINGS.suppressions.covers(FindingKind::Race, &image.kernel_name(descriptor))
 }
 
 /// The queue error that HIP is given for a fault.
@@ -119,7 +125,7 @@ fn fault_status(cause: &Cause) -> Status {
 /// Runs every workgroup, on this thread and a helper for each other core, and returns what they cost.
 ///
 /// Workgroups start in order, so one may wait for any that came before it, as on hardware.
-fn run_on_all_cores(dispatch: &Dispatch, host: &KernelHost, runners: &mut Vec<Runner>) -> Counts {
+fn run_on_all_cores(dispatch: &Dispatch, host: &KernelHost, crew: &mut Crew) -> Counts {
     let workgroup_count = dispatch.workgroups();
     let next_workgroup = &host.queue.next_workgroup;
     next_workgroup.store(0, Relaxed);
@@ -134,18 +140,6 @@ fn run_on_all_cores(dispatch: &Dispatch, host: &KernelHost, runners: &mut Vec<Ru
             Err(fault) => _ = host.fault.set(fault),
         }
     };
-
-    let thread_count = workgroup_count.clamp(1, *CORES) as usize;
-    if runners.len() < thread_count {
-        runners.resize_with(thread_count, Runner::default);
-    }
-    let (own_runner, helper_runners) = runners[..thread_count].split_at_mut(1);
-    thread::scope(|scope| {
-        for runner in helper_runners {
-            // If a helper cannot be started, the kernel only takes longer.
-            let _ = thread::Builder::new().spawn_scoped(scope, || run_workgroups(runner));
-        }
-        run_workgroups(&mut own_runner[0]);
-    });
+    crew.run(workgroup_count, run_workgroups);
     total_counts.into_inner()
 }

@@ -11,9 +11,11 @@
 //! ^ the handle    ^ RING_OFFSET
 //! ```
 //!
-//! [`packet`] decodes a packet, [`kernel`] runs a kernel, and [`mod@drain`] waits for the queues at exit. As on
-//! hardware, a fault in one queue ends all of the process's GPU work for good: later packets complete without running.
+//! [`packet`] decodes a packet, [`kernel`] runs a kernel on the threads of a [`crew`], and [`mod@drain`] waits for the
+//! queues at exit. As on hardware, a fault in one queue ends all of the process's GPU work for good: later packets
+//! complete without running.
 
+mod crew;
 mod drain;
 mod kernel;
 mod packet;
@@ -26,13 +28,15 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use redroc_isa::{PRIVATE_APERTURE, Runner, SHARED_APERTURE};
+use redroc_isa::{PRIVATE_APERTURE, SHARED_APERTURE};
+use redroc_targets::Target;
 
 use crate::agent::{Agent, MAX_QUEUE_PACKETS};
 use crate::ffi::{Out, Result, Status, UserData};
 use crate::memory::{self, Allocation, Origin};
 use crate::signal::{self, Condition, Signal};
 use crate::{clock, exit};
+use crew::Crew;
 pub use drain::drain;
 use packet::{Packet, Work};
 
@@ -74,6 +78,8 @@ const _: () = assert!(offset_of!(QueueHeader, read_index) == 128);
 type ErrorCallback = extern "C" fn(Status, u64, UserData);
 
 struct Queue {
+    /// The kind of GPU that the queue belongs to.
+    target: &'static Target,
     /// The header and the ring.
     memory: Arc<Allocation>,
     on_error: Option<(ErrorCallback, UserData)>,
@@ -108,7 +114,12 @@ pub fn has_faulted() -> bool {
 }
 
 impl Queue {
-    fn new(size: u32, queue_type: u32, on_error: Option<(ErrorCallback, UserData)>) -> Result<Self> {
+    fn new(
+        target: &'static Target,
+        size: u32,
+        queue_type: u32,
+        on_error: Option<(ErrorCallback, UserData)>,
+    ) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 
         let ring_bytes = size as usize * size_of::<Packet>();
@@ -131,7 +142,8 @@ impl Queue {
         // SAFETY: the allocation is new, aligned and longer than the header.
         unsafe { memory.pointer().cast::<QueueHeader>().write(header) };
 
-        let queue = Self { memory, on_error, is_destroyed: AtomicBool::new(false), next_workgroup: AtomicU64::new(0) };
+        let queue =
+            Self { target, memory, on_error, is_destroyed: AtomicBool::new(false), next_workgroup: AtomicU64::new(0) };
         for index in 0..u64::from(size) {
             queue.slot(index).packet_header.store(packet::EMPTY, Release);
         }
@@ -164,8 +176,7 @@ impl Queue {
     /// The body of the queue's thread. It returns when the queue is destroyed.
     fn run_packets(&self) {
         let header = self.header();
-        // The interpreter's buffers for each core, which are kept from kernel to kernel.
-        let mut runners = Vec::new();
+        let mut crew = Crew::default();
 
         for index in 0.. {
             let slot = self.slot(index);
@@ -177,7 +188,7 @@ impl Queue {
 
             // SAFETY: the slot is inside the ring, and its writer has finished with it.
             let packet = unsafe { (slot.address as *const Packet).read() };
-            let start_time = self.execute(&packet, &slot, &mut runners).unwrap_or_else(|status| {
+            let start_time = self.execute(&packet, &slot, &mut crew).unwrap_or_else(|status| {
                 self.raise_fault(status);
                 clock::now()
             });
@@ -192,12 +203,12 @@ impl Queue {
     }
 
     /// Runs one packet, and returns the start time that profiling reports: after any delay or wait.
-    fn execute(&self, packet: &Packet, slot: &Slot, runners: &mut Vec<Runner>) -> Result<u64> {
+    fn execute(&self, packet: &Packet, slot: &Slot, crew: &mut Crew) -> Result<u64> {
         match packet.decode()? {
             Work::Kernel(launch) => {
                 clock::random_delay();
                 let start_time = clock::now();
-                kernel::run(self, &launch, slot, runners)?;
+                kernel::run(self, &launch, slot, crew)?;
                 Ok(start_time)
             }
             Work::Barrier { conditions, needs_all } => {
@@ -250,11 +261,11 @@ status_functions! {
         FIRST_QUEUE.call_once(exit::run_before_hip_cleanup);
 
         // Only GPUs have queues.
-        agent.gpu()?;
+        let target = agent.gpu()?.target;
         if !size.is_power_of_two() || size > MAX_QUEUE_PACKETS {
             return Err(Status::INVALID_ARGUMENT);
         }
-        let queue = Arc::new(Queue::new(size, queue_type, on_error.map(|callback| (callback, data)))?);
+        let queue = Arc::new(Queue::new(target, size, queue_type, on_error.map(|callback| (callback, data)))?);
         handle.set(queue.handle())?;
 
         let workers_queue = queue.clone();

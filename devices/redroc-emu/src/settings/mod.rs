@@ -21,8 +21,10 @@ const DEFAULT_TIME_LIMIT_SECONDS: f64 = 600.0;
 pub struct Settings {
     /// Whether the checker is on (`--check`), which reports overruns, races, uninitialised memory and leaks.
     pub check: bool,
-    /// The checker's findings that are not to be reported.
+    /// The checker's findings that are not to be reported. Kernels whose races are among them are not scattered.
     pub suppressions: Suppressions,
+    /// The seed of the schedule that lets a workgroup's waves run far apart (`--scatter`).
+    pub scatter_seed: Option<u64>,
     /// Whether each kernel's cost is printed at exit.
     pub print_stats: bool,
     /// A file to which each kernel's cost is appended at exit.
@@ -45,15 +47,24 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
 });
 
 impl Settings {
+    pub fn wants_stats(&self) -> bool {
+        self.print_stats || self.stats_file.is_some()
+    }
+
     fn from_env() -> Result<Self, String> {
         let time_limit = time_limit()?;
         let check = flag_var(CHECK_VARIABLE)?;
-        let suppressions =
-            if check { Suppressions::new(path_var("REDROC_EMU_SUPPRESSIONS"))? } else { Suppressions::default() };
+        let scatter_seed = parsed_var("REDROC_EMU_SCATTER")?;
+        let suppressions = if check || scatter_seed.is_some() {
+            Suppressions::new(path_var("REDROC_EMU_SUPPRESSIONS"))?
+        } else {
+            Suppressions::default()
+        };
 
         Ok(Self {
             check,
             suppressions,
+            scatter_seed,
             print_stats: flag_var("REDROC_EMU_STATS")?,
             stats_file: path_var("REDROC_EMU_STATS_FILE"),
             time_limit,

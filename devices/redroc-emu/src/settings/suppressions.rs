@@ -7,7 +7,8 @@
 //! race histogram<*>    # a comment
 //! ```
 //!
-//! The checker matches the pattern against a kernel's name, or for a leak against the allocating call stack.
+//! The checker matches the pattern against a kernel's name, or for a leak against the allocating call stack. A
+//! kernel that a `race` rule matches also keeps its waves in step under `--scatter`.
 
 use std::fs::File;
 use std::io::Read;

@@ -30,6 +30,6 @@ mod vector;
 
 pub(crate) use context::Context;
 pub use coverage::implemented;
-pub(crate) use load_store::SCRATCH_DESCRIPTOR;
+pub(crate) use load_store::{SCRATCH_DESCRIPTOR, measure_access};
 pub(crate) use lower::Lowering;
 pub(crate) use op::{Handler, Op, OpClass, OpResult, Stop};

@@ -33,7 +33,7 @@ use crate::wave::{LANES, Lanes, lanes_where, set_bits};
 use window::Window;
 
 /// The hardware hands out shared memory in units of this size.
-const SHARED_GRANULE: usize = 512;
+pub(crate) const SHARED_GRANULE: usize = 512;
 /// How many regions are remembered, to spare asking the host.
 /// The number affects only speed. It should cover the buffers that a usual kernel uses.
 const CACHED_REGIONS: usize = 16;

@@ -20,10 +20,12 @@
 //! | `atomic` | What each atomic computes |
 //! | `transpose` | The loads that transpose a matrix |
 //! | `permute` | The shared memory instructions that touch no memory |
+//! | `cost` | The cache lines and the bank conflicts of an access, for the statistics |
 
 mod address;
 mod atomic;
 mod buffer;
+mod cost;
 mod direct;
 mod permute;
 mod scalar;
@@ -31,13 +33,17 @@ mod transpose;
 mod vector;
 
 pub(crate) use buffer::SCRATCH_DESCRIPTOR;
+pub(crate) use cost::measure_access;
 
 use super::Handler;
 use crate::decode::Format;
 
-/// What a memory instruction's name says beyond its direction and its size.
+/// What a memory instruction's name says.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Transfer {
+    /// The bytes that each lane moves at each address. It is zero for all but vector accesses.
+    lane_bytes: u8,
+    is_load: bool,
     /// A load of one or two bytes is sign-extended.
     is_signed: bool,
     /// `d16`: the data is the half of its register that starts at this bit.
@@ -77,6 +83,8 @@ pub(super) fn handler(name: &str, format: Format) -> Option<(Handler, Transfer)>
     // A packed add names the type of one of its two 16-bit values.
     let bytes = if operation == "pkadd" { 4 } else { bits / 8 };
     let transfer = Transfer {
+        lane_bytes: if format == Format::Smem { 0 } else { bytes as u8 },
+        is_load: operation == "load",
         is_signed: type_letters == "i",
         half_shift: has("d16").then_some(if has("hi") { 16 } else { 0 }),
         offset_from_lane: has("addtid"),

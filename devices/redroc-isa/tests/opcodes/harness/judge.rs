@@ -109,6 +109,8 @@ impl Machine {
             queue: 0,
             id: 0,
             check: false,
+            measure: None,
+            scatter_seed: None,
         };
         // `0..1` is the grid's only workgroup.
         self.runner.run(&dispatch, &self.host, 0..1)?;

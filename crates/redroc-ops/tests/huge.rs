@@ -50,7 +50,7 @@ fn offsets_beyond_32_bits_reach_their_elements() {
 }
 
 #[test]
-#[ignore = "needs a real GPU with 24 GiB"]
+#[ignore = "needs a real GPU with 12 GiB"]
 fn more_than_four_billion_elements_are_all_visited() -> redroc::Result<()> {
     let stream = HipContext::new(0)?.default_stream();
     let rows = stream.clone_htod(&Vec::from_iter((0..ROWS).map(|row| element(row, 0))))?;
@@ -102,6 +102,11 @@ fn more_than_four_billion_elements_are_all_visited() -> redroc::Result<()> {
         stream.clone_dtoh(&y.slice(count - 9..)?)?,
         Vec::from_iter((COLUMNS - 9..COLUMNS).map(|c| element(0, c)))
     );
+
+    // The last tensor is as large as both matrices, so they make room for it.
+    drop(tensor);
+    drop([x, y]);
+    stream.context().trim()?;
 
     // The logarithm of the softmax of equal values is that of one over their number.
     let one = stream.clone_htod(&[half::bf16::ONE])?;

@@ -8,21 +8,32 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 
-use super::device::Device;
+use super::device::{Device, NEWEST_ROCM};
 use super::runner::Job;
 use super::step::{CARGO_REDROC, Step, Work, Workspace};
 use crate::shell::root;
 use crate::{hub, rust_src};
 
+/// The folder in which the emulator poses as an installed ROCm. Its script `enter` runs a program over that install.
+const POSED_ROCM: &str = "target/posed-rocm";
+/// The seconds that one kernel may take there. The largest have over 2³² elements, which outlasts the usual limit.
+const POSED_TIME_LIMIT: &str = "7200";
+
 /// The jobs for these steps. This also installs the tools that the steps need and this machine lacks.
-pub fn for_steps(steps: &[Step]) -> Result<Vec<Job>> {
-    let variables: Vec<(&str, OsString)> = vec![
+///
+/// With `posed`, the steps run over [`POSED_ROCM`]. The builds do not, since they would link against its glibc.
+pub fn for_steps(steps: &[Step], posed: bool) -> Result<Vec<Job>> {
+    let mut variables: Vec<(&str, OsString)> = vec![
         (rust_src::VARIABLE, rust_src::ensure()?.into()),
         // Stable rustdoc ignores the error code of a `compile_fail` test, which could then fail for any reason.
         ("RUSTDOC", root().join("xtask/unstable-rustdoc").into()),
         // ROCm unpacks gigabytes of kernels into `malloc`'s memory. Huge pages halve the system time that this takes.
         ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1".into()),
     ];
+    if posed {
+        variables.push(("REDROC_EMU_TIME_LIMIT", POSED_TIME_LIMIT.into()));
+    }
+    let launcher = if posed { format!("{POSED_ROCM}/enter ") } else { String::new() };
     let job = |name: &str, command_line: String| Job {
         name: name.into(),
         command_line,
@@ -36,10 +47,14 @@ pub fn for_steps(steps: &[Step]) -> Result<Vec<Job>> {
 
     // Every step needs the main build, which makes `cargo-redroc`.
     let mut jobs = vec![job("build", build(Workspace::Main))];
+    if posed {
+        let pose = job("pose-rocm", format!("target/debug/pose-rocm {POSED_ROCM} {NEWEST_ROCM}"));
+        jobs.push(Job { prerequisites: vec![0], ..pose });
+    }
     if steps.iter().any(|step| step.device == Device::Amd) {
         // Without a usable GPU, one message says so, and every step is skipped.
-        let find_gpu = job("find-gpu", format!("{CARGO_REDROC} --device amd exec -- true"));
-        jobs.push(Job { prerequisites: vec![0], ..find_gpu });
+        let find_gpu = job("find-gpu", format!("{launcher}{CARGO_REDROC} --device amd exec -- true"));
+        jobs.push(Job { prerequisites: Vec::from_iter(0..jobs.len()), ..find_gpu });
     }
     let needed_by_all = Vec::from_iter(0..jobs.len());
 
@@ -50,7 +65,7 @@ pub fn for_steps(steps: &[Step]) -> Result<Vec<Job>> {
     }
 
     for step in steps {
-        let mut own = job(&step.name, step.command_line());
+        let mut own = job(&step.name, format!("{launcher}{}", step.command_line()));
         own.prerequisites = needed_by_all.clone();
         if step.workspace() == Workspace::Candle {
             own.prerequisites.push(candle_build);

@@ -35,6 +35,9 @@ pub struct Options {
     /// Use this machine's AMD GPU and ROCm, and leave out the tests of the emulator itself.
     #[arg(long, group = "tier")]
     amd: bool,
+    /// With --amd, have the emulator pose as that GPU and an installed ROCm.
+    #[arg(long, requires = "amd", conflicts_with_all = ["quick", "full"])]
+    posed: bool,
     /// Only the areas that files changed since the branch left BASE can affect. Uncommitted changes count.
     #[arg(long, value_name = "BASE", num_args = 0..=1, default_missing_value = "main")]
     changed: Option<String>,
@@ -114,7 +117,7 @@ pub fn run(options: &Options) -> Result<()> {
         return Ok(());
     }
 
-    let jobs = job::for_steps(&steps)?;
+    let jobs = job::for_steps(&steps, options.posed)?;
     let outcomes = runner::run_all(&jobs, options.workers()?, &report::print_progress);
     report::print_summary(&jobs, &outcomes, start.elapsed())
 }

@@ -134,8 +134,10 @@ impl Suite {
     }
 }
 
-/// Tests that need a particular emulated GPU, in programs that otherwise suit a real one.
-const EMULATOR_ONLY_TESTS: [&str; 3] = [
+/// Tests that need a particular emulated GPU, or its report of a fault, in programs that otherwise suit a real one.
+const EMULATOR_ONLY_TESTS: [&str; 5] = [
+    "faults::",
+    "after_a_fault_every_call_is_an_error",
     "a_second_architecture_in_one_process",
     "an_unlisted_gpu_gets_bitcode",
     "conversions_round_to_the_nearest_even_code",

@@ -11,7 +11,7 @@ use std::fmt::Write;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 /// The libraries' folder, in a fetched ROCm's `usr` and in the install.
 const LIBRARIES: &str = "lib/x86_64-linux-gnu";
@@ -47,9 +47,9 @@ impl PosedRocm {
     pub fn create(folder: &Path, cargo_redroc: &Path, release: &str) -> Self {
         let ask = |arguments: &str| {
             let mut command = Command::new(cargo_redroc);
-            command.args(["--rocm", release]).args(arguments.split(' ')).stderr(Stdio::inherit());
+            command.args(["--rocm", release]).args(arguments.split(' '));
             let output = command.output().unwrap();
-            assert!(output.status.success(), "`cargo redroc {arguments}` failed");
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
             PathBuf::from(String::from_utf8(output.stdout).unwrap().lines().last().unwrap())
         };
         let fetched = ask("fetch all").canonicalize().unwrap().join("usr");

@@ -6,6 +6,7 @@
 //! HIP's state, and a new one takes the rest of the group. [`report`] writes the outcomes as Markdown, under what
 //! [`machine`] says of the host.
 
+mod embedded_code;
 mod machine;
 mod report;
 mod supervise;
@@ -105,18 +106,21 @@ impl Run {
 
         let checks = &group.checks[assignment.first_check..];
         for (index, check) in checks.iter().enumerate() {
-            match self.next_outcome(&mut worker) {
-                Ok(Outcome::Failed(cause)) => {
-                    self.report.add(group.name, check.name, Outcome::Failed(worker.with_output(&cause)));
-                    return index + 1;
+            let mut lack_of_kernels = None;
+            let stop = match self.next_outcome(&mut worker, &mut lack_of_kernels) {
+                Ok(Outcome::Failed(cause)) => Stop { description: worker.with_output(&cause), is_hang: false },
+                Ok(outcome) => {
+                    self.report.add(group.name, check.name, outcome);
+                    worker.take_output();
+                    continue;
                 }
-                Ok(outcome) => self.report.add(group.name, check.name, outcome),
-                Err(stop) => {
-                    self.add_stop(group, check.name, stop);
-                    return index + 1;
-                }
+                Err(stop) => stop,
+            };
+            match lack_of_kernels {
+                Some(lack) if !stop.is_hang => self.report.add(group.name, check.name, Outcome::Unsupported(lack)),
+                _ => self.add_stop(group, check.name, stop),
             }
-            worker.take_output();
+            return index + 1;
         }
         if let Err(stop) = worker.finish() {
             self.add_stop(group, "ending the process", stop);
@@ -136,11 +140,13 @@ impl Run {
         }
     }
 
-    fn next_outcome(&mut self, worker: &mut Worker) -> Result<Outcome, Stop> {
+    /// Waits for the current check to end. `lack_of_kernels` is set if the worker expects it to fail for that reason.
+    fn next_outcome(&mut self, worker: &mut Worker, lack_of_kernels: &mut Option<String>) -> Result<Outcome, Stop> {
         loop {
             match worker.receive()? {
                 Message::Outcome(outcome) => return Ok(outcome),
                 Message::Library(file) => _ = self.report.libraries.insert(file),
+                Message::LacksKernels(lack) => *lack_of_kernels = Some(lack),
                 _ => {}
             }
         }

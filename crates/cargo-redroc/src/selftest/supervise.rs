@@ -29,7 +29,7 @@ pub struct Worker {
     forwards_output: bool,
 }
 
-/// A worker crashed, hung or could not be started.
+/// Why a worker did not go on: it failed a check, crashed, hung or could not be started.
 pub struct Stop {
     pub description: String,
     pub is_hang: bool,

@@ -88,6 +88,19 @@ fn auto_takes_the_installed_rocm_and_an_absent_library_is_no_failure() {
 }
 
 #[test]
+fn a_library_without_kernels_for_the_gpu_is_no_failure() {
+    // Debian builds no library for this GPU. rocBLAS is refused with an error, and rocRAND crashes.
+    let install = install();
+    let mut command = redroc(&install, "--device amd selftest --only rocblas,rocrand");
+    let report = Report::of(command.env("REDROC_EMU_GPUS", "gfx1103"), 0);
+    report.assert_has(&[
+        "**Passed**: 8 unsupported",
+        "rocBLAS has no kernels for ",
+        "rocrand has no kernels for gfx1103; it has them for: gfx1010",
+    ]);
+}
+
+#[test]
 fn one_wrong_word_fails_its_check_and_no_other() {
     let report = with_spoiled_rocrand("value", "");
     report.assert_has(&[

@@ -161,6 +161,11 @@ pub(super) fn saturating_handler(name: &str) -> Option<Handler> {
         "mad_i16" => op!(|a: i16, b: i16, c: i16| mad::<i16>(a, b, c)),
         "mad_u32_u16" => op!(|a: u16, b: u16, c: u32| mad::<u32>(a, b, c)),
         "mad_i32_i16" => op!(|a: i16, b: i16, c: i32| mad::<i32>(a, b, c)),
+        "sad_u8" => op!(|a: u32, b: u32, c: u32| sad_of_bytes(a, b, false).saturating_add(c)),
+        "sad_hi_u8" => op!(|a: u32, b: u32, c: u32| (sad_of_bytes(a, b, false) << 16).saturating_add(c)),
+        "msad_u8" => op!(|a: u32, b: u32, c: u32| sad_of_bytes(a, b, true).saturating_add(c)),
+        "sad_u16" => op!(|a: u32, b: u32, c: u32| sad_of_halves(a, b).saturating_add(c)),
+        "sad_u32" => op!(|a: u32, b: u32, c: u32| a.abs_diff(b).saturating_add(c)),
         _ => return None,
     })
 }

@@ -138,7 +138,9 @@ impl KernelDescriptor {
         // This bit makes the `clamp` modifier turn NaN into zero, and bit 23 selects IEEE 754's signalling NaNs.
         let dx10_clamp = (self.resources_1 >> 21) & 1;
         let ieee = (self.resources_1 >> 23) & 1;
-        Mode(rounding_and_denormals | (dx10_clamp << Mode::DX10_CLAMP) | (ieee << Mode::IEEE))
+        let saturates = (self.resources_1 >> 26) & 1;
+        let flags = (dx10_clamp << Mode::DX10_CLAMP) | (ieee << Mode::IEEE) | (saturates << Mode::FP16_OVERFLOW);
+        Mode(rounding_and_denormals | flags)
     }
 }
 

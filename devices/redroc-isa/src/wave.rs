@@ -88,7 +88,7 @@ impl Mode {
     pub const DENORMALS: u32 = 4;
     pub const DX10_CLAMP: u32 = 8;
     pub const IEEE: u32 = 9;
-    const FP16_OVERFLOW: u32 = 23;
+    pub const FP16_OVERFLOW: u32 = 23;
 
     /// The bits that an instruction set's register lacks.
     pub fn absent_bits(isa: Isa) -> u32 {

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use redroc_isa::Isa;
 
 use crate::FAMILIES;
-use crate::harness::{Cases, Target};
+use crate::harness::{Cases, Target, implemented};
 
 /// A chosen floor, not derived, on the share of implemented opcodes that have a case. `listed_limit` is stricter.
 const LEAST_PERCENT_TESTED: usize = 85;
@@ -17,10 +17,9 @@ const LEAST_PERCENT_TESTED: usize = 85;
 /// How many opcodes the list has for an instruction set. Lower a number when its list shrinks, and never raise one.
 fn listed_limit(isa: Isa) -> usize {
     match isa {
-        Isa::Gfx11 => 3,
-        Isa::Gfx90a => 3,
-        Isa::Gfx942 => 3,
-        _ => 0,
+        Isa::Gfx101 | Isa::Gfx103 => 3,
+        Isa::Gfx11 | Isa::Gfx115 | Isa::Gfx12 => 2,
+        Isa::Gfx90a | Isa::Gfx942 => 2,
     }
 }
 
@@ -48,8 +47,8 @@ fn tested(isa: Isa) -> BTreeSet<&'static str> {
 #[test]
 fn the_list_holds_exactly_the_opcodes_without_a_case() {
     let mut errors = Vec::new();
-    for (isa, processor) in crate::harness::TESTED {
-        let untested = &redroc_isa::implemented(isa) - &tested(isa);
+    for (isa, processor) in Isa::ALL {
+        let untested = implemented(isa) - &tested(isa);
         let listed = listed(processor);
         for opcode in &untested - &listed {
             errors.push(format!("{processor} {opcode} needs a case"));
@@ -63,7 +62,7 @@ fn the_list_holds_exactly_the_opcodes_without_a_case() {
 
 #[test]
 fn the_list_only_shrinks() {
-    for (isa, processor) in crate::harness::TESTED {
+    for (isa, processor) in Isa::ALL {
         let length = listed(processor).len();
         assert!(length <= listed_limit(isa), "{processor}: write a case, in place of listing another opcode");
         assert_eq!(length, listed_limit(isa), "{processor}: lower `listed_limit` to the list's length");
@@ -75,15 +74,15 @@ fn the_list_is_sorted_and_names_known_processors() {
     // The strict comparison also rules out a repeated line.
     assert!(list().is_sorted_by(|earlier, later| earlier < later));
     for (processor, _) in list() {
-        assert!(crate::harness::TESTED.iter().any(|(_, known)| *known == processor), "unknown processor {processor}");
+        assert!(Isa::ALL.iter().any(|(_, known)| *known == processor), "unknown processor {processor}");
     }
 }
 
 #[test]
 fn most_opcodes_of_each_target_are_tested() {
-    for (isa, processor) in crate::harness::TESTED {
+    for (isa, processor) in Isa::ALL {
         let tested = tested(isa).len();
-        let implemented = redroc_isa::implemented(isa).len();
+        let implemented = implemented(isa).len();
         println!("{processor}: {tested} of {implemented} implemented opcodes are tested");
         assert!(100 * tested >= LEAST_PERCENT_TESTED * implemented, "{processor} is under {LEAST_PERCENT_TESTED}%");
     }

@@ -9,7 +9,7 @@
 //! one test, and [`coverage`] counts the opcodes of the same families.
 //!
 //! - To add an opcode, add a row to the fitting table. Write it from the manual, not from the interpreter's handler.
-//! - To add a target, add it to `Isa::ALL`, describe its encodings in `harness/encode.rs`, and give it a limit in
+//! - To add a target, add it to `Isa::ALL`, describe it in `harness/generation.rs`, and give it a limit in
 //!   [`coverage`]. Each row applies to every target that has an opcode of that name.
 
 mod coverage;
@@ -19,6 +19,7 @@ mod memory;
 mod numbers;
 mod scalar;
 mod vector;
+mod waves;
 
 /// Declares a test for each family, and the list that [`coverage`] counts, so that every counted family runs.
 macro_rules! families {
@@ -35,6 +36,8 @@ macro_rules! families {
 families! {
     scalar_arithmetic => scalar::alu::cases,
     scalar_control => scalar::control::cases,
+    scalar_floats => scalar::float::cases,
+    barriers => waves::barrier_cases,
     float_modes => scalar::mode::cases,
     vector_integers => vector::integer::cases,
     vector_floats => vector::float::cases,
@@ -52,6 +55,7 @@ families! {
     mfma => matrix::mfma::cases,
     lds => memory::lds::cases,
     flat_global_and_scratch_memory => memory::flat::cases,
+    transposing_loads => memory::transpose::cases,
     buffers => memory::buffer::cases,
     scalar_memory => memory::scalar::cases,
 }

@@ -49,16 +49,29 @@ pub fn power_of_two(exponent: i32) -> f64 {
 pub struct Format {
     pub exponent_bits: u32,
     pub fraction_bits: u32,
-    /// False for CDNA 3's 8-bit floats. They have no infinity, a bias larger by one, and NaN in place of negative zero.
-    pub is_ieee: bool,
+    specials: Specials,
 }
 
-pub const HALF: Format = Format { exponent_bits: 5, fraction_bits: 10, is_ieee: true };
-pub const BFLOAT: Format = Format { exponent_bits: 8, fraction_bits: 7, is_ieee: true };
-pub const SINGLE: Format = Format { exponent_bits: 8, fraction_bits: 23, is_ieee: true };
-pub const DOUBLE: Format = Format { exponent_bits: 11, fraction_bits: 52, is_ieee: true };
-pub const FP8: Format = Format { exponent_bits: 4, fraction_bits: 3, is_ieee: false };
-pub const BF8: Format = Format { exponent_bits: 5, fraction_bits: 2, is_ieee: false };
+/// Which bits of a format stand for no finite number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Specials {
+    /// The greatest exponent is for infinity and NaN.
+    Ieee,
+    /// There is no infinity, and only the greatest magnitude is NaN.
+    NanAtTop,
+    /// There is no infinity, NaN takes the place of negative zero, and the bias is larger by one.
+    NanForNegativeZero,
+}
+
+pub const HALF: Format = Format { exponent_bits: 5, fraction_bits: 10, specials: Specials::Ieee };
+pub const BFLOAT: Format = Format { exponent_bits: 8, fraction_bits: 7, specials: Specials::Ieee };
+pub const SINGLE: Format = Format { exponent_bits: 8, fraction_bits: 23, specials: Specials::Ieee };
+pub const DOUBLE: Format = Format { exponent_bits: 11, fraction_bits: 52, specials: Specials::Ieee };
+// The 8-bit floats of the Open Compute Project (OCP), and those that are "finite, NaN, unsigned zero" (FNUZ).
+pub const FP8_OCP: Format = Format { exponent_bits: 4, fraction_bits: 3, specials: Specials::NanAtTop };
+pub const BF8_OCP: Format = Format { exponent_bits: 5, fraction_bits: 2, specials: Specials::Ieee };
+pub const FP8_FNUZ: Format = Format { specials: Specials::NanForNegativeZero, ..FP8_OCP };
+pub const BF8_FNUZ: Format = Format { specials: Specials::NanForNegativeZero, ..BF8_OCP };
 
 impl Format {
     pub const fn bits(self) -> u32 {
@@ -70,7 +83,7 @@ impl Format {
     }
 
     pub const fn bias(self) -> i32 {
-        (1 << (self.exponent_bits - 1)) - self.is_ieee as i32
+        (1 << (self.exponent_bits - 1)) - !matches!(self.specials, Specials::NanForNegativeZero) as i32
     }
 
     /// The bits of positive infinity, in an IEEE format.
@@ -83,6 +96,32 @@ impl Format {
         1 << (self.fraction_bits - 1)
     }
 
+    /// The bits of a quiet NaN.
+    pub const fn nan(self) -> u64 {
+        match self.specials {
+            Specials::Ieee => self.infinity() | self.quiet_bit(),
+            Specials::NanAtTop => self.sign_bit() - 1,
+            Specials::NanForNegativeZero => self.sign_bit(),
+        }
+    }
+
+    /// Whether the format has no infinity, and these are the bits of its NaN.
+    fn is_non_ieee_nan(self, bits: u64) -> bool {
+        match self.specials {
+            Specials::Ieee => false,
+            Specials::NanAtTop => bits & ones(self.bits() - 1) == self.nan(),
+            Specials::NanForNegativeZero => bits & ones(self.bits()) == self.nan(),
+        }
+    }
+
+    /// The bits of the greatest finite value.
+    pub const fn greatest_finite(self) -> u64 {
+        match self.specials {
+            Specials::Ieee => self.infinity() - 1,
+            Specials::NanAtTop | Specials::NanForNegativeZero => self.nan() - 1,
+        }
+    }
+
     /// The value of the lowest [`Self::bits`] bits. A signalling NaN stays signalling.
     pub fn decode(self, bits: u64) -> f64 {
         if self.bits() == 64 {
@@ -92,10 +131,10 @@ impl Format {
         let exponent = (bits >> self.fraction_bits) & ones(self.exponent_bits);
         let fraction = bits & ones(self.fraction_bits);
 
-        let magnitude = if self.is_ieee && exponent == ones(self.exponent_bits) {
+        let magnitude = if self.specials == Specials::Ieee && exponent == ones(self.exponent_bits) {
             // Infinity or NaN. The fraction moves to the top of a double's, which keeps the quiet bit.
             f64::from_bits(DOUBLE.infinity() | (fraction << (DOUBLE.fraction_bits - self.fraction_bits)))
-        } else if !self.is_ieee && negative && exponent == 0 && fraction == 0 {
+        } else if self.is_non_ieee_nan(bits) {
             f64::NAN
         } else if exponent == 0 {
             fraction as f64 * power_of_two(1 - self.bias() - self.fraction_bits as i32)
@@ -118,7 +157,7 @@ impl Format {
             return value.to_bits();
         }
         if value.is_nan() {
-            return if self.is_ieee { self.infinity() | self.quiet_bit() } else { self.sign_bit() };
+            return self.nan();
         }
         let sign = if value.is_sign_negative() { self.sign_bit() } else { 0 };
         // Infinity becomes the largest finite value, which then overflows below like any other that is too large.
@@ -130,12 +169,12 @@ impl Format {
         // The significand's leading one adds one to the exponent field, and so does a carry out of the rounding.
         let bits = (((exponent + self.bias() - 1) as u64) << self.fraction_bits) + units;
 
-        match self.is_ieee {
-            true => sign | bits.min(self.infinity()),
-            // Without infinity, overflow gives NaN, whose bits are those of negative zero. So a zero has no sign.
-            false if bits >= self.sign_bit() => self.sign_bit(),
-            false if bits == 0 => 0,
-            false => sign | bits,
+        match self.specials {
+            // What follows the greatest finite value is infinity or NaN.
+            Specials::Ieee | Specials::NanAtTop => sign | bits.min(self.greatest_finite() + 1),
+            Specials::NanForNegativeZero if bits > self.greatest_finite() => self.nan(),
+            Specials::NanForNegativeZero if bits == 0 => 0,
+            Specials::NanForNegativeZero => sign | bits,
         }
     }
 
@@ -261,6 +300,9 @@ fn formats_agree_with_rusts_own_and_with_their_published_limits() {
         assert!(single.is_nan() || SINGLE.decode(single.to_bits().into()) == f64::from(single));
     }
     // The greatest and the least positive value of each 8-bit format.
-    assert_eq!([FP8.decode(0x7f), FP8.decode(1)], [240.0, power_of_two(-10)]);
-    assert_eq!([BF8.decode(0x7f), BF8.decode(1)], [57344.0, power_of_two(-17)]);
+    let limits = |format: Format| [format.decode(format.greatest_finite()), format.decode(1)];
+    assert_eq!(limits(FP8_OCP), [448.0, power_of_two(-9)]);
+    assert_eq!(limits(BF8_OCP), [57344.0, power_of_two(-16)]);
+    assert_eq!(limits(FP8_FNUZ), [240.0, power_of_two(-10)]);
+    assert_eq!(limits(BF8_FNUZ), [57344.0, power_of_two(-17)]);
 }

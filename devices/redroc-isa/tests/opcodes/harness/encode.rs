@@ -1,13 +1,12 @@
 //! A small assembler for the emulator's opcode tests: where each encoding keeps its fields, as the manuals' chapter on
-//! microcode formats gives them.
+//! microcode formats gives them. Memory instructions are in [`encode_memory`](super::encode_memory).
 //!
 //! Each method of [`Target`] here returns one instruction's words. It names the opcode by its space-separated
 //! spellings, of which the target has one. Sources are *operand codes*: a scalar register's number, [`vgpr`] of a
 //! vector register's, or one of the constants below. A literal is a further word, which the caller appends.
 
-use redroc_isa::Isa;
-
-use super::{Encoding, Target};
+use super::generation::Layout;
+use super::{Encoding, FlatFields, Target};
 
 pub const VCC: u32 = 106;
 pub const EXEC: u32 = 126;
@@ -30,49 +29,39 @@ pub const INLINE_FLOATS: [(f64, u32); 8] =
     [(0.5, 240), (-0.5, 241), (1.0, INLINE_ONE), (-1.0, 243), (2.0, 244), (-2.0, 245), (4.0, 246), (-4.0, 247)];
 pub const INLINE_ONE: u32 = 242;
 
-/// The instruction sets that share a layout of fields.
-#[derive(Clone, Copy, PartialEq)]
-enum Layout {
-    Rdna3,
-    Cdna,
-}
-
-fn layout(isa: Isa) -> Layout {
-    match isa {
-        Isa::Gfx11 => Layout::Rdna3,
-        Isa::Gfx90a | Isa::Gfx942 => Layout::Cdna,
-        _ => unreachable!("{isa:?} is not among those tested"),
-    }
-}
-
-/// An instruction's first word with only the encoding and the opcode filled in, if the target has the encoding.
-pub(super) fn opcode_bits(isa: Isa, encoding: Encoding, number: u32) -> Option<u32> {
-    use Layout::{Cdna, Rdna3};
-    let (fixed_bits, opcode_position) = match (encoding, layout(isa)) {
+/// An instruction's first word with only the encoding and the opcode filled in, if the layout has the encoding.
+pub(super) fn opcode_bits(layout: Layout, encoding: Encoding, number: u32) -> Option<u32> {
+    use Layout::{Cdna, Rdna1, Rdna3, Rdna4};
+    let (fixed_bits, opcode_position) = match (encoding, layout) {
         (Encoding::Sop1, _) => (0xbe80_0000, 8),
         (Encoding::Sop2, _) => (0x8000_0000, 23),
         (Encoding::Sopc, _) => (0xbf00_0000, 16),
         (Encoding::Sopk, _) => (0xb000_0000, 23),
         (Encoding::Sopp, _) => (0xbf80_0000, 16),
-        (Encoding::Smem, Rdna3) => (0xf400_0000, 18),
         (Encoding::Smem, Cdna) => (0xc000_0000, 18),
+        (Encoding::Smem, Rdna1 | Rdna3) => (0xf400_0000, 18),
+        (Encoding::Smem, Rdna4) => (0xf400_0000, 13),
         (Encoding::Vop1, _) => (0x7e00_0000, 9),
         (Encoding::Vop2, _) => (0, 25),
         (Encoding::Vopc, _) => (0x7c00_0000, 17),
-        (Encoding::Vop3, Rdna3) => (0xd400_0000, 16),
         (Encoding::Vop3, Cdna) => (0xd000_0000, 16),
-        (Encoding::Vop3p, Rdna3) => (0xcc00_0000, 16),
+        (Encoding::Vop3, Rdna1 | Rdna3 | Rdna4) => (0xd400_0000, 16),
         (Encoding::Vop3p, Cdna) => (0xd380_0000, 16),
-        (Encoding::Vopd, Rdna3) => (0xc800_0000, 17),
-        (Encoding::Vopd, Cdna) => return None,
-        (Encoding::Ds, Rdna3) => (0xd800_0000, 18),
+        (Encoding::Vop3p, Rdna1 | Rdna3 | Rdna4) => (0xcc00_0000, 16),
+        (Encoding::Vopd, Cdna | Rdna1) => return None,
+        (Encoding::Vopd, Rdna3 | Rdna4) => (0xc800_0000, 17),
         (Encoding::Ds, Cdna) => (0xd800_0000, 17),
-        (Encoding::Flat, _) => (0xdc00_0000, 18),
+        (Encoding::Ds, Rdna1 | Rdna3 | Rdna4) => (0xd800_0000, 18),
+        (Encoding::Flat, Cdna | Rdna1 | Rdna3) => (0xdc00_0000, 18),
+        (Encoding::Flat, Rdna4) => (0xec00_0000, 14),
+        (Encoding::Scratch, Cdna | Rdna1) => (0xdc00_4000, 18),
         (Encoding::Scratch, Rdna3) => (0xdc01_0000, 18),
-        (Encoding::Scratch, Cdna) => (0xdc00_4000, 18),
+        (Encoding::Scratch, Rdna4) => (0xed00_0000, 14),
+        (Encoding::Global, Cdna | Rdna1) => (0xdc00_8000, 18),
         (Encoding::Global, Rdna3) => (0xdc02_0000, 18),
-        (Encoding::Global, Cdna) => (0xdc00_8000, 18),
-        (Encoding::Buffer, _) => (0xe000_0000, 18),
+        (Encoding::Global, Rdna4) => (0xee00_0000, 14),
+        (Encoding::Buffer, Cdna | Rdna1 | Rdna3) => (0xe000_0000, 18),
+        (Encoding::Buffer, Rdna4) => (0xc400_0000, 14),
     };
     Some(fixed_bits | (number << opcode_position))
 }
@@ -105,70 +94,27 @@ pub struct DualHalf {
     pub second_register: usize,
 }
 
-/// The fields of flat, global and scratch instructions. Registers are given by number.
-#[derive(Clone, Copy, Default)]
-pub struct FlatFields {
-    pub destination: usize,
-    pub data: usize,
-    pub vector_address: Option<usize>,
-    pub scalar_address: Option<u32>,
-    pub offset: i32,
-    /// An atomic returns the old value.
-    pub returns: bool,
-    /// CDNA only: `destination` and `data` are accumulation registers.
-    pub accumulators: bool,
-}
-
-/// The fields of buffer instructions. Registers are given by number.
-#[derive(Clone, Copy, Default)]
-pub struct BufferFields {
-    /// The destination too.
-    pub data: usize,
-    /// Holds the index if there is one, and the offset comes next.
-    pub vector_address: usize,
-    pub has_index: bool,
-    pub has_offset: bool,
-    pub descriptor: u32,
-    /// An operand code.
-    pub scalar_offset: u32,
-    pub offset: u32,
-    /// An atomic returns the old value.
-    pub returns: bool,
-}
-
-/// The fields of scalar memory (SMEM) instructions. Registers are given by number.
-#[derive(Clone, Copy, Default)]
-pub struct ScalarMemoryFields {
-    /// The destination too.
-    pub data: u32,
-    /// Holds an address, or a buffer's descriptor.
-    pub base: u32,
-    pub offset_register: Option<u32>,
-    pub offset: i32,
-    /// An atomic returns the old value.
-    pub returns: bool,
-}
-
 impl Target {
     /// The operand code of the register M0.
     pub fn m0(self) -> u32 {
-        match layout(self.isa) {
-            Layout::Rdna3 => 125,
-            Layout::Cdna => 124,
+        match self.generation.layout {
+            Layout::Cdna | Layout::Rdna1 => 124,
+            Layout::Rdna3 | Layout::Rdna4 => 125,
         }
     }
 
     /// The first word of an instruction, with only its encoding and opcode filled in.
-    fn start(self, opcode: &str, encoding: Encoding) -> u32 {
+    pub(super) fn start(self, opcode: &str, encoding: Encoding) -> u32 {
         let number = self.number(opcode, encoding).unwrap_or_else(|| panic!("{opcode} has no {encoding:?} form"));
-        opcode_bits(self.isa, encoding, number).expect("the opcode was found in this encoding")
+        opcode_bits(self.generation.layout, encoding, number).expect("the opcode was found in this encoding")
     }
 
-    /// An instruction with zeros in all its operand fields.
+    /// An instruction without operands, or with zeros in their fields.
     pub fn bare(self, opcode: &str) -> Vec<u32> {
         let first_word = self.start(opcode, self.shortest_encoding(opcode));
         match self.shortest_encoding(opcode) {
             Encoding::Smem | Encoding::Buffer => vec![first_word, 0],
+            Encoding::Global => self.flat(opcode, FlatFields::default()),
             _ => vec![first_word],
         }
     }
@@ -239,66 +185,4 @@ impl Target {
             ((x.destination as u32) << 24) | ((y.destination as u32 / 2) << 17) | sources(y),
         ]
     }
-
-    /// An access to LDS, a workgroup's shared memory. One that has two addresses takes an offset from each byte of
-    /// `offset`.
-    pub fn ds(self, opcode: &str, destination: usize, address: usize, data: [usize; 2], offset: u16) -> Vec<u32> {
-        let registers = address | (data[0] << 8) | (data[1] << 16) | (destination << 24);
-        vec![self.start(opcode, Encoding::Ds) | u32::from(offset), registers as u32]
-    }
-
-    /// A flat, global or scratch instruction.
-    pub fn flat(self, opcode: &str, fields: FlatFields) -> Vec<u32> {
-        let encoding = self.shortest_encoding(opcode);
-        let scratch_has_vector = u32::from(encoding == Encoding::Scratch && fields.vector_address.is_some());
-        let returns = u32::from(fields.returns);
-
-        let mut first = self.start(opcode, encoding) | fields.offset as u32 & 0x1fff;
-        let mut second = (fields.vector_address.unwrap_or(0) | (fields.data << 8) | (fields.destination << 24)) as u32;
-        match layout(self.isa) {
-            Layout::Rdna3 => {
-                first |= returns << 14;
-                second |= (fields.scalar_address.unwrap_or(RDNA_NULL) << 16) | (scratch_has_vector << 23);
-            }
-            Layout::Cdna => {
-                first |= returns << 16;
-                if self.isa == Isa::Gfx942 {
-                    first |= scratch_has_vector << 13;
-                }
-                // 0x7f says that there is no scalar base. A flat instruction never has one, and leaves the field zero.
-                let no_register = if encoding == Encoding::Flat { 0 } else { 0x7f };
-                second |= (fields.scalar_address.unwrap_or(no_register) << 16) | (u32::from(fields.accumulators) << 23);
-            }
-        }
-        vec![first, second]
-    }
-
-    pub fn buffer(self, opcode: &str, fields: BufferFields) -> Vec<u32> {
-        let addressing = u32::from(fields.has_offset) | (u32::from(fields.has_index) << 1);
-        let first = self.start(opcode, Encoding::Buffer) | fields.offset | (u32::from(fields.returns) << 14);
-        let vector_registers = (fields.vector_address | (fields.data << 8)) as u32;
-        // A descriptor is four aligned registers, so its field counts in fours.
-        let second = vector_registers | ((fields.descriptor / 4) << 16) | (fields.scalar_offset << 24);
-        match layout(self.isa) {
-            Layout::Rdna3 => vec![first, second | (addressing << 22)],
-            Layout::Cdna => vec![first | (addressing << 12), second],
-        }
-    }
-
-    pub fn scalar_memory(self, opcode: &str, fields: ScalarMemoryFields) -> Vec<u32> {
-        // The base is an aligned pair of registers, so its field counts in twos. The offset has 21 bits.
-        let first = self.start(opcode, Encoding::Smem) | (fields.base / 2) | (fields.data << 6);
-        let offset = fields.offset as u32 & 0x1f_ffff;
-        match layout(self.isa) {
-            Layout::Rdna3 => vec![first, offset | (fields.offset_register.unwrap_or(RDNA_NULL) << 25)],
-            Layout::Cdna => {
-                let has_immediate = 1 << 17;
-                let flags = (u32::from(fields.offset_register.is_some()) << 14) | (u32::from(fields.returns) << 16);
-                vec![first | has_immediate | flags, offset | (fields.offset_register.unwrap_or(0) << 25)]
-            }
-        }
-    }
 }
-
-/// RDNA 3's operand code for no register.
-const RDNA_NULL: u32 = 124;

@@ -9,12 +9,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use redroc_isa::{Cause, Code, Decoded, Dispatch, Fault, KernelDescriptor, Runner, decode};
+use redroc_isa::{Cause, Code, Decoded, Fault, KernelDescriptor, Runner, decode};
 
 use super::host::TestHost;
 use super::kernel::{self, Shape};
+use super::launch::{load_code, one_wave};
 use super::rig::{CODE_ADDRESS, RecordedCase, Trial};
-use super::{MEMORY_BYTES, Rig, SCRATCH_BYTES, State, Target};
+use super::{Rig, State, Target};
 
 /// Describes each case that fails: by its first wrong trial, or because no trial executed its opcode.
 pub fn failures(rig: Rig, cases: Vec<RecordedCase>) -> Vec<String> {
@@ -29,14 +30,20 @@ pub fn failures(rig: Rig, cases: Vec<RecordedCase>) -> Vec<String> {
                 break;
             }
         }
+        for (launch, expected) in &case.launches {
+            match launch.run(target) {
+                Ok(output) if output == *expected => {}
+                outcome => failures.push(format!("{} on {target}: {outcome:?}, not {expected:?}", case.opcode)),
+            }
+        }
     }
 
     // The code round the bodies executes opcodes too, so the opcode must also be in one of the case's own bodies.
     let executed: BTreeSet<&str> = machine.code.executed().collect();
-    for RecordedCase { opcode, trials } in &cases {
-        let decoded = trials.iter().flat_map(|trial| instructions(target, &trial.body));
-        let in_a_body = decoded.flat_map(|instruction| instruction.names()).any(|name| name == *opcode);
-        if !in_a_body || !executed.contains(opcode) {
+    for RecordedCase { opcode, trials, launches } in &cases {
+        let has_opcode = |code| instructions(target, code).iter().flat_map(Decoded::names).any(|name| name == *opcode);
+        let ran_in_a_body = executed.contains(opcode) && trials.iter().any(|trial| has_opcode(&trial.body));
+        if !ran_in_a_body && !launches.iter().any(|(launch, _)| has_opcode(&launch.code)) {
             failures.push(format!("{opcode} on {target}: the case never executed its opcode"));
         }
     }
@@ -74,8 +81,7 @@ impl Machine {
                 entry
             });
         }
-        let bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
-        Self { target, host, runner: Runner::default(), code: Code::new(target.isa, CODE_ADDRESS, &bytes), entries }
+        Self { target, host, runner: Runner::default(), code: load_code(target, &words), entries }
     }
 
     /// Runs a trial, and describes what is wrong with its outcome.
@@ -96,22 +102,8 @@ impl Machine {
         self.host.reset(&image);
 
         let entry = self.entries[&trial.before.shape()];
-        let threads = [self.target.lanes as u32, 1, 1];
-        let dispatch = Dispatch {
-            code: &self.code,
-            kernel: KernelDescriptor::new(entry, &kernel::descriptor(self.target, trial.before.mode)),
-            grid: threads,
-            workgroup: threads,
-            shared_bytes: MEMORY_BYTES as u32,
-            scratch_bytes: SCRATCH_BYTES as u32,
-            arguments: self.host.address(),
-            packet: 0,
-            queue: 0,
-            id: 0,
-            check: false,
-            measure: None,
-            scatter_seed: None,
-        };
+        let kernel = KernelDescriptor::new(entry, &kernel::descriptor(self.target, trial.before.mode));
+        let dispatch = one_wave(self.target, &self.code, kernel, &self.host);
         // `0..1` is the grid's only workgroup.
         self.runner.run(&dispatch, &self.host, 0..1)?;
 

@@ -13,11 +13,11 @@
 //! registers above those of any case.
 //!
 //! The methods of `Target` each assemble one instruction: `scalar(opcode, destination, sources)`, for one. An opcode
-//! with two spellings has RDNA's and then CDNA's.
+//! with two spellings has RDNA 3's and then the older one.
 
-use super::encode::{EXEC, FlatFields, LITERAL, ScalarMemoryFields, VCC, inline_integer, vgpr};
+use super::encode::{EXEC, LITERAL, VCC, inline_integer, vgpr};
 use super::state::SCALARS;
-use super::{MEMORY_BYTES, SCRATCH_BYTES, State, Target};
+use super::{FlatFields, MEMORY_BYTES, SCRATCH_BYTES, ScalarMemoryFields, State, Target};
 
 /// The header's words are loaded into the scalar registers of the same numbers.
 const HEADER_WORDS: usize = 32;
@@ -257,7 +257,9 @@ pub fn descriptor(target: Target, mode: u32) -> [u8; 64] {
     let rounding_and_subnormals = mode & 0xff;
     let clamps_nan = (mode >> 8) & 1;
     let ieee = (mode >> 9) & 1;
-    let resources = MOST_VECTOR_REGISTERS | (rounding_and_subnormals << 12) | (clamps_nan << 21) | (ieee << 23);
+    let saturates = (mode >> 23) & 1;
+    let float_mode = (rounding_and_subnormals << 12) | (clamps_nan << 21) | (ieee << 23) | (saturates << 26);
+    let resources = MOST_VECTOR_REGISTERS | float_mode;
     let properties = WANTS_ARGUMENT_POINTER | if target.lanes == 32 { WAVE_OF_32 } else { 0 };
 
     let mut bytes = [0; 64];

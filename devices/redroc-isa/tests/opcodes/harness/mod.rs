@@ -1,12 +1,16 @@
 //! Runs the emulator's opcode tests. A *case* tests one opcode on one *target*, which is an instruction set at one wave
 //! size. It makes machine code with [`encode`], and tells the [`Rig`] what that code must make of a [`State`], one
 //! wave's registers and memory. The [`judge`] then dispatches a [`kernel`] that loads the state, calls the code and
-//! saves the state, and compares the saved state with the expected one.
+//! saves the state, and compares the saved state with the expected one. A case that needs several waves gives the rig
+//! a whole [`launch`] instead. [`generation`] says how the targets differ.
 
 pub mod encode;
+mod encode_memory;
+mod generation;
 mod host;
 mod judge;
 mod kernel;
+mod launch;
 mod random;
 mod rig;
 mod state;
@@ -14,11 +18,13 @@ mod target;
 
 use std::rc::Rc;
 
+pub use encode_memory::{BufferFields, FlatFields, ScalarMemoryFields};
 pub use host::CLOCK;
+pub use launch::Launch;
 pub use random::{Random, edges};
 pub use rig::{FloatResult, Rig};
-pub use state::{DEFAULT_MODE, MEMORY_BYTES, Memory, Place, Registers, SCRATCH_BYTES, State};
-pub use target::{Encoding, TESTED, Target};
+pub use state::{MEMORY_BYTES, Memory, Place, Registers, SCRATCH_BYTES, State};
+pub use target::{Encoding, Target, implemented};
 
 /// A function that adds related cases to a list.
 pub type Family = fn(&mut Cases);

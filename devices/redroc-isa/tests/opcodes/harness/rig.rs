@@ -6,7 +6,7 @@
 
 use super::host::TestHost;
 use super::kernel::return_from_body;
-use super::{Place, Random, State, Target};
+use super::{Launch, Place, Random, State, Target};
 use crate::numbers::Format;
 
 /// The address of the first body. It needs more than 32 bits, as real addresses do.
@@ -35,6 +35,8 @@ pub(super) struct Trial {
 pub(super) struct RecordedCase {
     pub opcode: &'static str,
     pub trials: Vec<Trial>,
+    /// Whole kernels, each with the output that it must give.
+    pub launches: Vec<(Launch, Vec<u32>)>,
 }
 
 /// Records the cases of one *target*, an instruction set at one wave size. A *case* is a function that tests one
@@ -47,8 +49,9 @@ pub struct Rig {
     pub(super) host: TestHost,
     /// The bodies so far, each as a subroutine, from [`CODE_ADDRESS`].
     pub(super) code: Vec<u32>,
-    /// The current case's trials.
+    // What the current case has asked for.
     trials: Vec<Trial>,
+    launches: Vec<(Launch, Vec<u32>)>,
 }
 
 impl Rig {
@@ -60,6 +63,7 @@ impl Rig {
             host: TestHost::new(),
             code: Vec::new(),
             trials: Vec::new(),
+            launches: Vec::new(),
         }
     }
 
@@ -67,7 +71,7 @@ impl Rig {
         self.opcode = opcode;
         self.random = Random::new(&format!("{opcode} on {}", self.target));
         test(self);
-        RecordedCase { opcode, trials: std::mem::take(&mut self.trials) }
+        RecordedCase { opcode, trials: std::mem::take(&mut self.trials), launches: std::mem::take(&mut self.launches) }
     }
 
     /// A state with random bits in its scalar registers and in `vector_count` vector registers, and some lanes off.
@@ -98,6 +102,11 @@ impl Rig {
     /// Requires that the first instruction of `body` aborts the kernel.
     pub fn check_trap(&mut self, body: &[u32], before: &State) {
         self.add_trial(body, before, None, &[]);
+    }
+
+    /// Requires that a whole kernel gives exactly this output. The kernel must not branch round the case's opcode.
+    pub fn check_launch(&mut self, launch: Launch, output: Vec<u32>) {
+        self.launches.push((launch, output));
     }
 
     fn add_trial(&mut self, body: &[u32], before: &State, expected: Option<State>, floats: &[FloatResult]) {

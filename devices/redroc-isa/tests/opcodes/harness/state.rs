@@ -13,8 +13,6 @@ pub const MEMORY_BYTES: usize = 2048;
 /// The size of each lane's scratch memory, in a state that has it.
 /// It has room for two of the widest accesses.
 pub const SCRATCH_BYTES: usize = 32;
-/// The MODE register as HIP kernels have it: round to nearest, keep subnormals, clamp NaN to zero, and IEEE mode.
-pub const DEFAULT_MODE: u32 = 0x3f0;
 
 /// Where a value of up to 64 bits lies in vector registers.
 #[derive(Clone, Copy)]
@@ -166,7 +164,7 @@ impl State {
             vcc: random.bits(),
             m0: random.word(),
             scc: random.flag(),
-            mode: DEFAULT_MODE,
+            mode: target.default_mode(),
             vectors: Registers::random(random, vector_count, target.lanes),
             accumulators: Registers::random(random, 0, target.lanes),
             global: Memory::default(),

@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 use redroc_isa::{Isa, decode};
 
 use super::encode::opcode_bits;
+use super::generation::Generation;
 use crate::numbers::ones;
 
 /// An instruction set at one wave size.
@@ -17,6 +18,7 @@ use crate::numbers::ones;
 pub struct Target {
     pub isa: Isa,
     pub lanes: usize,
+    pub generation: &'static Generation,
     processor: &'static str,
     opcodes: &'static Opcodes,
 }
@@ -78,7 +80,7 @@ impl Opcodes {
         for (encoding, count) in ENCODINGS {
             for number in 0..count {
                 // The instruction's first word with zeros for its operands, or `None` if the target lacks the encoding.
-                let Some(first_word) = opcode_bits(isa, encoding, number) else { continue };
+                let Some(first_word) = opcode_bits(Generation::of(isa).layout, encoding, number) else { continue };
                 let Ok(decoded) = decode(isa, &[first_word, 0, 0]) else { continue };
                 // The number of a dual-issue opcode goes in the pair's second half.
                 let mnemonic = decoded.names().last().expect("an instruction has a name");
@@ -89,27 +91,28 @@ impl Opcodes {
     }
 }
 
-/// The instruction sets whose encodings `encode.rs` has.
-pub const TESTED: [(Isa, &str); 3] = [(Isa::Gfx11, "gfx1100"), (Isa::Gfx90a, "gfx90a"), (Isa::Gfx942, "gfx942")];
-
 static OPCODES: LazyLock<BTreeMap<Isa, Opcodes>> =
-    LazyLock::new(|| TESTED.into_iter().map(|(isa, _)| (isa, Opcodes::discover(isa))).collect());
+    LazyLock::new(|| Isa::ALL.into_iter().map(|(isa, _)| (isa, Opcodes::discover(isa))).collect());
+
+/// The mnemonics that the interpreter implements for an instruction set.
+pub fn implemented(isa: Isa) -> &'static BTreeSet<&'static str> {
+    &OPCODES[&isa].implemented
+}
 
 impl Target {
     /// Every instruction set, at every wave size that it has.
     pub fn all() -> impl Iterator<Item = Self> {
-        TESTED.into_iter().flat_map(|(isa, processor)| {
-            isa.wave_sizes().iter().map(move |&lanes| Self {
-                isa,
-                lanes: lanes as usize,
-                processor,
-                opcodes: &OPCODES[&isa],
-            })
+        Isa::ALL.into_iter().flat_map(|(isa, processor)| {
+            let generation = Generation::of(isa);
+            let opcodes = &OPCODES[&isa];
+            generation.wave_sizes.iter().map(move |&lanes| Self { isa, lanes, generation, processor, opcodes })
         })
     }
 
-    pub fn is_cdna(self) -> bool {
-        self.isa.encodings() == redroc_targets::Encodings::Cdna
+    /// The MODE register as HIP kernels have it: round to nearest and keep subnormals. Where they can choose, they also
+    /// clamp NaN to zero and follow IEEE 754's rules for signalling NaNs.
+    pub fn default_mode(self) -> u32 {
+        0x3f0 & ones(self.generation.float_mode_bits) as u32
     }
 
     /// The lane mask with every lane on.

@@ -3,19 +3,17 @@
 //!
 //! In each block C and D are `size` × `size`, A is `size` × `depth`, and B is `depth` × `size`.
 
-use redroc_isa::Isa;
-
 use super::{Matrix, element_bits, exact_limit, multiply_add};
 use crate::harness::encode::{LongFields, inline_integer, vgpr};
 use crate::harness::{Cases, Place, Registers, Rig, State};
-use crate::numbers::{BF8, BFLOAT, F16, F32, F64, FP8, I32, Type, bit};
+use crate::numbers::{BF8_FNUZ, BFLOAT, F16, F32, F64, FP8_FNUZ, I32, Type, bit};
 
 const LANES: usize = 64;
 
 const BF16: Type = Type::Float(BFLOAT);
 const I8: Type = Type::Signed(8);
-const E4M3: Type = Type::Float(FP8);
-const E5M2: Type = Type::Float(BF8);
+const E4M3: Type = Type::Float(FP8_FNUZ);
+const E5M2: Type = Type::Float(BF8_FNUZ);
 
 /// The mnemonics on gfx90a and gfx942, the size, depth and number of blocks, and the types of A, B and the result.
 type Row = (&'static str, [usize; 3], [Type; 3]);
@@ -110,7 +108,7 @@ fn choose_modifiers(rig: &mut Rig, shape: Shape) -> Modifiers {
     let random = &mut rig.random;
     let in_accumulators = [random.flag(), random.flag(), true];
     let mut modifiers = Modifiers { in_accumulators, no_addend: random.one_in(4), ..Modifiers::default() };
-    if shape.result == F64 && rig.target.isa == Isa::Gfx942 {
+    if shape.result == F64 && rig.target.generation.f64_mfma_negates {
         // Any of the seven non-empty sets of A, B and C.
         modifiers.negations = 1 + random.below(7) as u64;
     } else if shape.result != F64 && shape.blocks > 1 {

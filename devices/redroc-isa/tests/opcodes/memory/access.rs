@@ -37,8 +37,8 @@ pub enum Access {
 const U8: Type = Type::Unsigned(8);
 const I8: Type = Type::Signed(8);
 
-/// Each load and store, with the ends of its mnemonics: RDNA 3's and CDNA's for flat, global, scratch and buffer
-/// memory, and then the one that both use for LDS.
+/// Each load and store, with the ends of its mnemonics: RDNA 3's and the older one for flat, global, scratch and
+/// buffer memory, and then the one that both use for LDS.
 pub const TRANSFERS: &[([&str; 2], &str, Access)] = &[
     (["load_u8", "load_ubyte"], "u8", Access::Load(U8, Part::Whole)),
     (["load_i8", "load_sbyte"], "i8", Access::Load(I8, Part::Whole)),
@@ -66,8 +66,9 @@ pub const TRANSFERS: &[([&str; 2], &str, Access)] = &[
 
 /// Every access, with its mnemonics in the encoding whose mnemonics start with `prefix`. LDS has other names.
 pub fn all(prefix: &str) -> Vec<(String, Access)> {
-    let transfers =
-        TRANSFERS.iter().map(|([rdna, cdna], _, access)| (format!("{prefix}_{rdna} {prefix}_{cdna}"), access.clone()));
+    let transfers = TRANSFERS
+        .iter()
+        .map(|([newer, older], _, access)| (format!("{prefix}_{newer} {prefix}_{older}"), access.clone()));
     let atomics = Atomic::all().into_iter().map(|atomic| (atomic.mnemonics(prefix), Access::Atomic(atomic)));
     transfers.chain(atomics).collect()
 }
@@ -115,6 +116,11 @@ impl Access {
 
     pub fn atomic(&self) -> Option<&Atomic> {
         if let Self::Atomic(atomic) = self { Some(atomic) } else { None }
+    }
+
+    /// Whether it is an atomic that, outside LDS, exists only in the form that returns the old value.
+    pub fn always_returns(&self) -> bool {
+        self.atomic().is_some_and(|atomic| ["csub", "sub_clamp", "cond_sub"].contains(&atomic.name))
     }
 
     /// A random offset in a slot, at which the access is naturally aligned.
@@ -197,7 +203,7 @@ impl Execution<'_> {
         match *self.access {
             Access::Load(ty, part) => {
                 let value = ty.integer(read(state, 0, ty.bits() as usize / 8));
-                if target.is_cdna() {
+                if target.generation.half_loads_clear_register {
                     state.vectors.set_word(destination(), lane, 0);
                 }
                 state.vectors.set(part.of(destination()), lane, value as u64);

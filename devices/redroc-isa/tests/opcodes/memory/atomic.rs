@@ -3,6 +3,7 @@
 
 use crate::harness::Random;
 use crate::numbers::{BFLOAT, DOUBLE, Format, HALF, I32, I64, SINGLE, Type, U32, U64};
+use crate::vector::float::{greatest_number, least_number};
 
 /// The new value from the old one, the data and the second data. A compare-and-swap compares with the second data.
 #[derive(Clone, Copy)]
@@ -33,8 +34,10 @@ const INTEGER_ATOMICS: &[IntegerRow] = &[
     ("add", 'u', |old, data, _| old + data),
     ("sub", 'u', |old, data, _| old - data),
     ("rsub", 'u', |old, data, _| data - old),
-    // Clamped subtraction.
+    // Clamped subtraction, under both its names, and conditional subtraction.
     ("csub", 'u', |old, data, _| (old - data).max(0)),
+    ("sub_clamp", 'u', |old, data, _| (old - data).max(0)),
+    ("cond_sub", 'u', |old, data, _| if old >= data { old - data } else { old }),
     ("min", 'i', |old, data, _| old.min(data)),
     ("min", 'u', |old, data, _| old.min(data)),
     ("max", 'i', |old, data, _| old.max(data)),
@@ -55,6 +58,8 @@ const FLOAT_ATOMICS: &[FloatRow] = &[
     ("add", |old, data, _| old + data),
     ("min", |old, data, _| if data < old { data } else { old }),
     ("max", |old, data, _| if data > old { data } else { old }),
+    ("min_num", |old, data, _| least_number(old, data)),
+    ("max_num", |old, data, _| greatest_number(old, data)),
     ("cmpswap", |old, data, compared| if old == compared { data } else { old }),
 ];
 
@@ -84,20 +89,18 @@ impl Atomic {
         atomics
     }
 
-    /// The mnemonics on RDNA 3 and on CDNA, for an encoding other than LDS's. CDNA names no integer types.
+    /// The mnemonics for an encoding other than LDS's. The older ones name no type, but for some floats on CDNA.
     pub fn mnemonics(&self, prefix: &str) -> String {
         let Self { name, suffix, .. } = self;
         let typed = format!("{prefix}_atomic_{name}_{suffix}");
-        if !matches!(self.update, Update::Integer(_)) {
-            return typed;
-        }
-        let sign = match (*name, self.ty) {
+        let letter = match (*name, self.ty) {
+            (_, Type::Float(_)) => "f",
             ("min" | "max", Type::Signed(_)) => "s",
             ("min" | "max", _) => "u",
             _ => "",
         };
         let width = if self.ty.bits() == 64 { "_x2" } else { "" };
-        format!("{typed} {prefix}_atomic_{sign}{name}{width}")
+        format!("{typed} {prefix}_atomic_{letter}{name}{width}")
     }
 
     pub fn bytes(&self) -> usize {
@@ -113,13 +116,22 @@ impl Atomic {
     /// The bits of an old value, the data and the second data, which often equal the old value.
     ///
     /// Floats are normal numbers, because what atomics do with subnormals and NaN differs by memory and by target.
-    /// A float compare-and-swap also meets zeros of opposite signs, which are equal.
+    /// A float compare-and-swap also meets zeros of opposite signs, which are equal. RDNA 4's manual defines
+    /// the `num` forms fully, so those meet both zeros and a NaN too.
     pub fn draw(&self, random: &mut Random) -> [u64; 3] {
         if let ("cmpswap", Type::Float(format)) = (self.name, self.ty)
             && random.one_in(4)
         {
             // Memory holds +0, and the value to compare with is -0.
             return [0, random.ordinary(format), format.sign_bit()];
+        }
+        if let ("min_num" | "max_num", Type::Float(format)) = (self.name, self.ty)
+            && random.flag()
+        {
+            let signalling_nan = format.infinity() | 1;
+            let number = random.ordinary(format);
+            let [a, b] = random.pick(&[[0, format.sign_bit()], [format.nan(), number], [signalling_nan, number]]);
+            return if random.flag() { [a, b, 0] } else { [b, a, 0] };
         }
         let old = self.draw_value(random);
         let data = if random.one_in(6) { old } else { self.draw_value(random) };

@@ -8,8 +8,7 @@
 //! lane must load or store there, and compares.
 
 use super::access::{self, ADDRESS, Access, DATA, Execution, SLOT_BYTES, Space};
-use crate::harness::encode::{BufferFields, inline_integer};
-use crate::harness::{Cases, Rig, State};
+use crate::harness::{BufferFields, Cases, Rig, State};
 
 // Scalar registers.
 pub const DESCRIPTOR: u32 = 4;
@@ -31,12 +30,12 @@ pub fn cases(cases: &mut Cases) {
 /// Writes the descriptor of a buffer at [`BUFFER_START`]. With a stride of zero the buffer is raw.
 pub fn set_descriptor(rig: &Rig, state: &mut State, stride: usize, range: usize) {
     // The last word gives a format of 32-bit elements, and on RDNA chooses the range check.
-    let last_word = match (rig.target.is_cdna(), stride) {
+    let last_word = match (rig.target.generation.descriptor_chooses_range_check, stride) {
         // CDNA, which has only the format.
-        (true, _) => 0x0002_0000,
-        // Bits 28 and 29 are 3 to check the byte offset, and 1 to check the index.
-        (false, 0) => 0x3001_4000,
-        (false, _) => 0x1001_4000,
+        (false, _) => 0x0002_0000,
+        // Bits 28 and 29 are 3 to check the byte offset, and 1 to check the index. RDNA 1 and 2 need bit 24.
+        (true, 0) => 0x3101_4000,
+        (true, _) => 0x1101_4000,
     };
     // The first pair of registers has a 48-bit base and then the stride. The second has the range and the last word.
     state.set_scalar(DESCRIPTOR, 64, (rig.global_address() + BUFFER_START as u64) | ((stride as u64) << 48));
@@ -48,8 +47,7 @@ fn check_offsets(rig: &mut Rig, access: &Access) {
     // Arbitrary multiples of a slot's size, which keep each access aligned.
     const SCALAR_PART: usize = 48;
     const IMMEDIATE_PART: usize = 272;
-    // The clamped subtraction exists only in the form that returns the old value.
-    let returns = rig.opcode.contains("csub");
+    let returns = access.always_returns();
     // Shuffled addresses from the two parts' sum up, each in a *slot* that holds the widest access.
     let offsets = access.scattered(rig, SCALAR_PART + IMMEDIATE_PART, returns);
 
@@ -60,8 +58,11 @@ fn check_offsets(rig: &mut Rig, access: &Access) {
     for (lane, offset) in offsets.iter().enumerate() {
         before.vectors.set_word(ADDRESS, lane, (offset - SCALAR_PART - IMMEDIATE_PART) as u32);
     }
-    let fields =
-        BufferFields { scalar_offset: SCALAR_OFFSET, offset: IMMEDIATE_PART as u32, returns, ..by_offset(access) };
+    // The offset's highest bit is set too, and the base is lowered to make up for it.
+    let high_bit = 1 << (rig.target.generation.buffer_offset_bits - 1);
+    before.set_scalar(DESCRIPTOR, 64, before.scalar(DESCRIPTOR, 64) - u64::from(high_bit));
+    let offset = high_bit | IMMEDIATE_PART as u32;
+    let fields = BufferFields { offset_register: Some(SCALAR_OFFSET), offset, returns, ..by_offset(access) };
     check(rig, access, fields, before, offsets.into_iter().map(Some).collect());
 }
 
@@ -86,8 +87,8 @@ fn check_structured(rig: &mut Rig, access: &Access) {
     let offsets = access.scattered(rig, 0, true);
 
     let mut before = Space::Global.state(rig);
-    // The bit above the stride's 14 is CDNA's *cache swizzle*, a hint that must change no address.
-    let cache_swizzle = if rig.target.is_cdna() { 1 << 14 } else { 0 };
+    // The bit above the stride's 14 may be *cache swizzle*, a hint that must change no address.
+    let cache_swizzle = if rig.target.generation.has_cache_swizzle { 1 << 14 } else { 0 };
     set_descriptor(rig, &mut before, SLOT_BYTES | cache_swizzle, records);
     for (lane, offset) in offsets.iter().enumerate() {
         before.vectors.set_word(ADDRESS, lane, (offset / SLOT_BYTES) as u32);
@@ -104,7 +105,6 @@ fn by_offset(access: &Access) -> BufferFields {
         vector_address: ADDRESS,
         has_offset: true,
         descriptor: DESCRIPTOR,
-        scalar_offset: inline_integer(0),
         returns: access.atomic().is_some(),
         ..BufferFields::default()
     }

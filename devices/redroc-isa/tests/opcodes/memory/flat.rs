@@ -1,4 +1,4 @@
-//! Tests the emulator's flat, global and scratch accesses, which share an encoding.
+//! Tests the emulator's flat, global and scratch accesses.
 //!
 //! A global address is a pointer in vector registers, or one in scalar registers plus an offset for each lane. A
 //! scratch address counts from the start of the lane's own memory. A flat address reaches global memory, or LDS (a
@@ -7,12 +7,11 @@
 //! Each test sets up addresses in a wave of random registers and memory. `Execution::check` then works out what each
 //! lane must load or store there, and compares.
 
-use redroc_isa::{Isa, PRIVATE_APERTURE, SHARED_APERTURE};
+use redroc_isa::{PRIVATE_APERTURE, SHARED_APERTURE};
 
-use super::access::{self, ADDRESS, Access, DATA, DESTINATION, Execution, SLOT_BYTES, Space, TRANSFERS};
-use crate::harness::encode::FlatFields;
-use crate::harness::{Cases, MEMORY_BYTES, Memory, Place, Rig, SCRATCH_BYTES, State};
-use crate::numbers::U32;
+use super::access::{self, ADDRESS, Access, DATA, DESTINATION, Execution, Part, SLOT_BYTES, Space, TRANSFERS};
+use crate::harness::{Cases, FlatFields, MEMORY_BYTES, Memory, Place, Rig, SCRATCH_BYTES, State};
+use crate::numbers::{Type, U32};
 
 /// The scalar registers that hold a base address.
 const BASE: u32 = 2;
@@ -20,6 +19,7 @@ const BASE: u32 = 2;
 /// Which registers hold an address.
 #[derive(Clone, Copy, PartialEq)]
 enum Registers {
+    None,
     Vector,
     Scalar,
     Both,
@@ -27,11 +27,10 @@ enum Registers {
 
 pub fn cases(cases: &mut Cases) {
     // `access::all` lists every load, store and atomic under a prefix, and each GPU skips the mnemonics that it lacks.
-    // The last argument of `check` says whether an atomic returns the old value. Each atomic is tried both ways, except
-    // `csub`, which always returns it.
+    // The last argument of `check` says whether an atomic returns the old value. Each is tried both ways, if it can be.
     for (mnemonics, access) in access::all("flat") {
         cases.add(&mnemonics, move |rig| {
-            check(rig, &access, Space::Global, Registers::Vector, false);
+            check(rig, &access, Space::Global, Registers::Vector, access.always_returns());
             check(rig, &access, Space::Global, Registers::Vector, true);
             check(rig, &access, Space::Lds, Registers::Vector, true);
             // Scratch memory has no atomics.
@@ -42,8 +41,7 @@ pub fn cases(cases: &mut Cases) {
     }
     for (mnemonics, access) in access::all("global") {
         cases.add(&mnemonics, move |rig| {
-            let always_returns = rig.opcode.contains("csub");
-            check(rig, &access, Space::Global, Registers::Vector, always_returns);
+            check(rig, &access, Space::Global, Registers::Vector, access.always_returns());
             check(rig, &access, Space::Global, Registers::Both, true);
         });
     }
@@ -51,21 +49,30 @@ pub fn cases(cases: &mut Cases) {
         cases.add(&mnemonics, move |rig| {
             check(rig, &access, Space::Scratch, Registers::Vector, true);
             check(rig, &access, Space::Scratch, Registers::Scalar, true);
-            // On gfx90a a scratch address comes from one kind of register or the other, never from both.
-            if rig.target.isa != Isa::Gfx90a {
+            if rig.target.generation.scratch_takes_two_registers {
                 check(rig, &access, Space::Scratch, Registers::Both, true);
+            }
+            if rig.target.generation.scratch_takes_no_register {
+                check(rig, &access, Space::Scratch, Registers::None, true);
             }
         });
     }
 
     // `addtid` (add thread ID) takes each lane's offset from its number.
-    cases.add("global_load_addtid_b32", |rig| check_by_lane(rig, &Access::LoadWords(1)));
-    cases.add("global_store_addtid_b32", |rig| check_by_lane(rig, &Access::StoreWords(1)));
-    // CDNA's loads that write to LDS in place of a register. `name` is CDNA's spelling of the load into a register.
-    for ([_, name], _, access) in TRANSFERS.iter().filter(|(_, _, access)| access.is_load()) {
+    cases.add("global_load_addtid_b32 global_load_dword_addtid", |rig| check_by_lane(rig, &Access::LoadWords(1)));
+    cases.add("global_store_addtid_b32 global_store_dword_addtid", |rig| check_by_lane(rig, &Access::StoreWords(1)));
+
+    // Loads of up to a word can write to LDS in place of a register, by a bit or by an opcode of their own.
+    let to_lds = cases.target.generation.has_load_to_lds_bit;
+    for ([_, name], _, access) in TRANSFERS {
+        let ty = match *access {
+            Access::Load(ty, Part::Whole) => ty,
+            Access::LoadWords(1) => U32,
+            _ => continue,
+        };
+        let name = name.replace("load", if to_lds { "load" } else { "load_lds" });
         for (prefix, space) in [("global", Space::Global), ("scratch", Space::Scratch)] {
-            let mnemonic = format!("{prefix}_{}", name.replace("load", "load_lds"));
-            cases.add(&mnemonic, move |rig| check_load_to_lds(rig, access, space));
+            cases.add(&format!("{prefix}_{name}"), move |rig| check_load_to_lds(rig, access, ty, space));
         }
     }
 }
@@ -93,19 +100,15 @@ fn set_addresses(
     let is_flat = rig.opcode.starts_with("flat");
     // Addresses start above zero, to leave room for the offset that is subtracted below. A *slot* holds the widest
     // access. Each lane has two slots of scratch memory and uses the second, and in other memory `scattered` shuffles
-    // the lanes among slots. A scalar register gives all lanes one address.
+    // the lanes among slots. Without a vector register, all lanes have one address.
     let addresses = match (space, registers) {
-        (Space::Scratch, Registers::Scalar) => vec![SLOT_BYTES + access.offset_in_slot(&mut rig.random); state.lanes],
+        (Space::Scratch, Registers::None | Registers::Scalar) => {
+            vec![SLOT_BYTES + access.offset_in_slot(&mut rig.random); state.lanes]
+        }
         (Space::Scratch, _) => (0..state.lanes).map(|_| SLOT_BYTES + access.offset_in_slot(&mut rig.random)).collect(),
         _ => access.scattered(rig, MEMORY_BYTES / 4, atomic_returns),
     };
-    // No register may hold a negative scratch address, and a flat instruction's offset is unsigned.
-    let offset: i32 = match space {
-        Space::Scratch => rig.random.pick(&[0, 4, 8]),
-        _ if is_flat => rig.random.pick(&[0, 4, 500]),
-        // -4096 is the least that the 13-bit field holds. The other offsets are arbitrary.
-        _ => rig.random.pick(&[0, 500, -4, -4096]),
-    };
+    let offset = if registers == Registers::None { addresses[0] as i32 } else { choose_offset(rig, space) };
     let space_start = match space {
         Space::Global => rig.global_address(),
         Space::Lds => SHARED_APERTURE,
@@ -114,13 +117,14 @@ fn set_addresses(
     };
 
     let scalar_part = match registers {
-        Registers::Vector => 0,
-        Registers::Scalar => addresses[0] as u64 - offset as u64,
+        Registers::None | Registers::Vector => 0,
+        Registers::Scalar => (addresses[0] as i64 - i64::from(offset)) as u64,
         // An arbitrary 4 bytes of the address go in the scalar register, so that leaving it out would show.
         Registers::Both => space_start + 4,
     };
     state.set_scalar(BASE, if space == Space::Scratch { 32 } else { 64 }, scalar_part);
-    if registers != Registers::Scalar {
+    let vector_address = matches!(registers, Registers::Vector | Registers::Both).then_some(ADDRESS);
+    if vector_address.is_some() {
         // The vector address is a 64-bit pointer, unless a scalar base goes with it or it is a scratch instruction's
         // offset.
         let is_pointer = registers == Registers::Vector && space_start != 0;
@@ -130,9 +134,25 @@ fn set_addresses(
         }
     }
 
-    let vector_address = (registers != Registers::Scalar).then_some(ADDRESS);
-    let scalar_address = (registers != Registers::Vector).then_some(BASE);
+    let scalar_address = matches!(registers, Registers::Scalar | Registers::Both).then_some(BASE);
     (addresses, FlatFields { vector_address, scalar_address, offset, ..FlatFields::default() })
+}
+
+/// An offset for the instruction. Those that are not at a limit of the field are arbitrary.
+fn choose_offset(rig: &mut Rig, space: Space) -> i32 {
+    let is_flat = rig.opcode.starts_with("flat");
+    let is_signed = rig.target.generation.has_signed_addresses;
+    let least = -1 << (rig.target.generation.global_offset_bits - 1);
+    let choices: &[i32] = match space {
+        // The large offset makes a register negative.
+        Space::Scratch if is_signed && !is_flat => &[0, 8, -4, least, -least - 4],
+        // No register may hold a negative scratch address, and a flat address must itself lie in its aperture.
+        Space::Scratch => &[0, 4, 8],
+        Space::Lds if is_signed => &[0, 500, -4],
+        _ if is_flat && !is_signed => &[0, 4, 500],
+        _ => &[0, 500, -4, least],
+    };
+    rig.random.pick(choices)
 }
 
 /// The address is the scalar base, plus the offset, plus a word for each lane.
@@ -154,8 +174,7 @@ fn check_by_lane(rig: &mut Rig, access: &Access) {
 }
 
 /// Each lane's value, extended to a word, goes to LDS: at M0, plus the offset again, plus a word for each lane.
-fn check_load_to_lds(rig: &mut Rig, access: &Access, space: Space) {
-    let ty = if let Access::Load(ty, _) = *access { ty } else { U32 };
+fn check_load_to_lds(rig: &mut Rig, access: &Access, ty: Type, space: Space) {
     // The number of random trials is arbitrary.
     for _ in 0..3 {
         let mut before = space.state(rig);
@@ -172,6 +191,7 @@ fn check_load_to_lds(rig: &mut Rig, access: &Access, space: Space) {
             let loaded = space.memory(&mut expected).read(own_start + addresses[lane], ty.bits() as usize / 8);
             expected.lds.write(lds_start + 4 * lane, 4, ty.integer(loaded) as u64);
         }
-        rig.check(&rig.target.flat(rig.opcode, fields), &before, expected);
+        let to_lds = rig.target.generation.has_load_to_lds_bit;
+        rig.check(&rig.target.flat(rig.opcode, FlatFields { to_lds, ..fields }), &before, expected);
     }
 }

@@ -16,7 +16,7 @@ enum PairAccess {
     Exchange,
 }
 
-/// The mnemonics on RDNA 3 and CDNA without the type, the access, and how many elements a step of an offset is.
+/// The mnemonics from RDNA 3 on and before, without the type, the access, and how many elements a step of an offset is.
 const PAIRS: &[([&str; 2], PairAccess, usize)] = &[
     (["ds_load_2addr", "ds_read2"], PairAccess::Load, 1),
     (["ds_load_2addr_stride64", "ds_read2st64"], PairAccess::Load, 64),
@@ -26,11 +26,11 @@ const PAIRS: &[([&str; 2], PairAccess, usize)] = &[
     (["ds_storexchg_2addr_stride64_rtn", "ds_wrxchg2st64_rtn"], PairAccess::Exchange, 64),
 ];
 
-/// Adds every load, store and atomic under RDNA's and CDNA's spelling. Each GPU skips the mnemonics that it lacks.
+/// Adds every load, store and atomic under both spellings. Each GPU skips the mnemonics that it lacks.
 pub fn cases(cases: &mut Cases) {
     for (_, suffix, access) in TRANSFERS {
-        let [rdna, cdna] = if access.is_load() { ["load", "read"] } else { ["store", "write"] };
-        cases.add(&format!("ds_{rdna}_{suffix} ds_{cdna}_{suffix}"), move |rig| check(rig, access, access.is_load()));
+        let [newer, older] = if access.is_load() { ["load", "read"] } else { ["store", "write"] };
+        cases.add(&format!("ds_{newer}_{suffix} ds_{older}_{suffix}"), move |rig| check(rig, access, access.is_load()));
     }
     for atomic in Atomic::all() {
         for returns in [false, true] {
@@ -38,9 +38,9 @@ pub fn cases(cases: &mut Cases) {
             cases.add(&atomic_mnemonics(&atomic, returns), move |rig| check(rig, &access, returns));
         }
     }
-    for &([rdna, cdna], access, stride) in PAIRS {
+    for &([newer, older], access, stride) in PAIRS {
         for bits in [32, 64] {
-            cases.add(&format!("{rdna}_b{bits} {cdna}_b{bits}"), move |rig| check_pair(rig, access, bits, stride));
+            cases.add(&format!("{newer}_b{bits} {older}_b{bits}"), move |rig| check_pair(rig, access, bits, stride));
         }
     }
     cases.add("ds_load_addtid_b32 ds_read_addtid_b32", |rig| check_by_lane(rig, &Access::LoadWords(1)));
@@ -60,7 +60,7 @@ fn atomic_mnemonics(atomic: &Atomic, returns: bool) -> String {
 fn check(rig: &mut Rig, access: &Access, has_result: bool) {
     // The register after the first data, where `Execution::check` puts an atomic's second operand.
     let second_data = DATA + access.atomic().map_or(0, |atomic| atomic.bytes() / 4);
-    // CDNA's compare-and-store takes the value to compare with first.
+    // The older compare-and-store takes the value to compare with first.
     let data = if rig.opcode.starts_with("ds_cmpst_") { [second_data, DATA] } else { [DATA, second_data] };
 
     // No offset, and an arbitrary one (528) that needs both bytes of the offset field.

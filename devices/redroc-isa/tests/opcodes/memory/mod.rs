@@ -9,3 +9,4 @@ pub mod buffer;
 pub mod flat;
 pub mod lds;
 pub mod scalar;
+pub mod transpose;

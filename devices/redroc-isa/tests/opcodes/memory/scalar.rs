@@ -1,13 +1,13 @@
-//! Tests the emulator's scalar loads, and CDNA's scalar stores and atomics. Each comes with a pointer (`s_`) or a
-//! *descriptor* (`s_buffer_`), which is four scalar registers with a buffer's base and size.
+//! Tests the emulator's scalar loads, and the scalar stores and atomics of CDNA and RDNA 1. Each comes with a pointer
+//! (`s_`) or a *descriptor* (`s_buffer_`), which is four scalar registers with a buffer's base and size.
 //!
 //! Each test makes a wave with random registers and memory, and `rig.check` requires the instruction to turn it into
 //! exactly the expected state. A GPU skips the mnemonics that it lacks.
 
 use super::atomic::Atomic;
 use super::buffer::{BUFFER_START, DESCRIPTOR, set_descriptor};
-use crate::harness::encode::ScalarMemoryFields;
-use crate::harness::{Cases, MEMORY_BYTES, Memory, Rig, State};
+use crate::harness::{Cases, MEMORY_BYTES, Memory, Rig, ScalarMemoryFields, State};
+use crate::numbers::{I16, Type, U16};
 
 // Scalar registers. `DATA` is the first of sixteen, which the widest load fills.
 const OFFSET: u32 = 2;
@@ -15,11 +15,14 @@ const DATA: u32 = 8;
 
 pub fn cases(cases: &mut Cases) {
     for prefix in ["s", "s_buffer"] {
-        for words in [1, 2, 4, 8, 16] {
-            let cdna_width = if words == 1 { "dword".into() } else { format!("dwordx{words}") };
-            let loads = format!("{prefix}_load_b{} {prefix}_load_{cdna_width}", 32 * words);
+        for words in [1, 2, 3, 4, 8, 16] {
+            let older_width = if words == 1 { "dword".into() } else { format!("dwordx{words}") };
+            let loads = format!("{prefix}_load_b{} {prefix}_load_{older_width}", 32 * words);
             cases.add(&loads, move |rig| check_load(rig, words));
-            cases.add(&format!("{prefix}_store_{cdna_width}"), move |rig| check_store(rig, words));
+            cases.add(&format!("{prefix}_store_{older_width}"), move |rig| check_store(rig, words));
+        }
+        for ty in [Type::Unsigned(8), Type::Signed(8), U16, I16] {
+            cases.add(&ty.name(&format!("{prefix}_load_*")), move |rig| check_narrow_load(rig, ty));
         }
         for atomic in Atomic::all() {
             cases.add(&atomic.mnemonics(prefix), move |rig| check_atomic(rig, &atomic));
@@ -60,10 +63,19 @@ fn set_up(rig: &mut Rig, has_offset_register: bool) -> Setup {
     // Only a pointer takes a negative offset, and only if the two offsets' sum is not negative.
     let lowest = if has_offset_register && !uses_descriptor(rig) { -64 } else { 0 };
     let offset = lowest + 8 * rig.random.below(16) as i32;
+    let address = (BUFFER_START + register_part).wrapping_add_signed(offset as isize);
+
+    // Now and then a pointer is lowered, and the offset's highest bit below the sign makes up for that.
+    let mut high_bit = 0;
+    if !uses_descriptor(rig) && offset >= 0 && rig.random.flag() {
+        high_bit = 1 << (rig.target.generation.scalar_offset_bits - 2);
+        state.set_scalar(DESCRIPTOR, 64, state.scalar(DESCRIPTOR, 64) - high_bit as u64);
+    }
+    let offset = offset | high_bit;
 
     let offset_register = has_offset_register.then_some(OFFSET);
     let fields = ScalarMemoryFields { data: DATA, base: DESCRIPTOR, offset_register, offset, returns: false };
-    Setup { state, fields, address: (BUFFER_START + register_part).wrapping_add_signed(offset as isize) }
+    Setup { state, fields, address }
 }
 
 fn check_load(rig: &mut Rig, words: usize) {
@@ -82,6 +94,35 @@ fn check_load(rig: &mut Rig, words: usize) {
             expected.set_scalar(DATA + index as u32, 32, word);
         }
         rig.check(&rig.target.scalar_memory(rig.opcode, fields), &before, expected);
+    }
+}
+
+/// Loads from each aligned place in a word, and extends the value to the whole register.
+fn check_narrow_load(rig: &mut Rig, ty: Type) {
+    let bytes = ty.bits() as usize / 8;
+    for in_word in (0..4).step_by(bytes) {
+        for is_negative in [false, true] {
+            let Setup { state: mut before, mut fields, address } = set_up(rig, is_negative);
+            let address = address + in_word;
+            // The offset register carries the place in the word, if there is one.
+            match fields.offset_register {
+                Some(register) => before.scalars[register as usize] += in_word as u32,
+                None => fields.offset += in_word as i32,
+            }
+            let bits = (rig.random.bits() >> (65 - ty.bits())) | (u64::from(is_negative) << (ty.bits() - 1));
+            before.global.write(address, bytes, bits);
+
+            // A buffer's range either ends just after the value, or just before it, so that it reads as zero.
+            let ranges: &[usize] = if uses_descriptor(rig) { &[bytes, 0] } else { &[bytes] };
+            for &bytes_in_range in ranges {
+                if uses_descriptor(rig) {
+                    set_descriptor(rig, &mut before, 0, address - BUFFER_START + bytes_in_range);
+                }
+                let mut expected = before.clone();
+                expected.set_scalar(DATA, 32, if bytes_in_range == 0 { 0 } else { ty.integer(bits) as u64 });
+                rig.check(&rig.target.scalar_memory(rig.opcode, fields), &before, expected);
+            }
+        }
     }
 }
 

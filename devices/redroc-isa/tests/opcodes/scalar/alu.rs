@@ -1,7 +1,7 @@
 //! Tests the emulator's scalar arithmetic, logic and comparisons against AMD's manuals, and the instructions that
 //! combine a value with EXEC (the mask of active lanes) or index by the register M0.
 //!
-//! Each table row defines an operation under RDNA's and CDNA's spellings, and a GPU skips those that it lacks. A trial
+//! Each table row defines an operation under each generation's spelling, and a GPU skips those that it lacks. A trial
 //! puts the sources in a wave of random scalar registers (`rig.state(0)` has no vector ones), and requires the
 //! instruction to change exactly what the row says.
 
@@ -42,12 +42,16 @@ enum Scc {
 type Row = (&'static str, [Type; 3], fn(Inputs) -> i128, Scc);
 
 const ARITHMETIC: &[Row] = &[
-    ("s_add_u32", [U32; 3], |x| x.a + x.b, Scc::Overflow),
-    ("s_add_i32", [I32; 3], |x| x.a + x.b, Scc::Overflow),
-    ("s_sub_u32", [U32; 3], |x| x.a - x.b, Scc::Overflow),
-    ("s_sub_i32", [I32; 3], |x| x.a - x.b, Scc::Overflow),
-    ("s_addc_u32", [U32; 3], |x| x.a + x.b + x.scc, Scc::Overflow),
-    ("s_subb_u32", [U32; 3], |x| x.a - x.b - x.scc, Scc::Overflow),
+    ("s_add_u32 s_add_co_u32", [U32; 3], |x| x.a + x.b, Scc::Overflow),
+    ("s_add_i32 s_add_co_i32", [I32; 3], |x| x.a + x.b, Scc::Overflow),
+    ("s_sub_u32 s_sub_co_u32", [U32; 3], |x| x.a - x.b, Scc::Overflow),
+    ("s_sub_i32 s_sub_co_i32", [I32; 3], |x| x.a - x.b, Scc::Overflow),
+    ("s_addc_u32 s_add_co_ci_u32", [U32; 3], |x| x.a + x.b + x.scc, Scc::Overflow),
+    ("s_subb_u32 s_sub_co_ci_u32", [U32; 3], |x| x.a - x.b - x.scc, Scc::Overflow),
+    ("s_add_nc_u64", [U64; 3], |x| x.a + x.b, Scc::Kept),
+    ("s_sub_nc_u64", [U64; 3], |x| x.a - x.b, Scc::Kept),
+    // The product may not fit `i128`, but its low bits are right.
+    ("s_mul_u64", [U64; 3], |x| x.a.wrapping_mul(x.b), Scc::Kept),
     ("s_lshl1_add_u32", [U32; 3], |x| 2 * x.a + x.b, Scc::Overflow),
     ("s_lshl2_add_u32", [U32; 3], |x| 4 * x.a + x.b, Scc::Overflow),
     ("s_lshl3_add_u32", [U32; 3], |x| 8 * x.a + x.b, Scc::Overflow),
@@ -63,7 +67,7 @@ const ARITHMETIC: &[Row] = &[
     ("s_max_u32", [U32; 3], |x| x.a.max(x.b), Scc::Is(|x| x.a >= x.b)),
     ("s_movk_i32", [I32, I32, I16], |x| x.b, Scc::Kept),
     ("s_cmovk_i32", [I32, I32, I16], |x| if x.scc == 1 { x.b } else { x.old }, Scc::Kept),
-    ("s_addk_i32", [I32, I32, I16], |x| x.a + x.b, Scc::Overflow),
+    ("s_addk_i32 s_addk_co_i32", [I32, I32, I16], |x| x.a + x.b, Scc::Overflow),
     ("s_mulk_i32", [I32, I32, I16], |x| x.a * x.b, Scc::Kept),
 ];
 

@@ -7,8 +7,8 @@
 //! Most cases run an instruction together with the *mark*, a move that sets `s0`, which shows whether control reached
 //! it.
 
-use crate::harness::encode::{ScalarMemoryFields, inline_integer};
-use crate::harness::{CLOCK, Cases, Rig, State};
+use crate::harness::encode::inline_integer;
+use crate::harness::{CLOCK, Cases, Rig, ScalarMemoryFields, State};
 use crate::numbers::ones;
 
 // Scalar registers.
@@ -21,10 +21,15 @@ const RESULT: u32 = 4;
 const MARK: u32 = 42;
 
 /// Waits, hints, and cache and trace controls. The emulator has no caches, and finishes each instruction at once.
+/// The prefetches get a random address, which must not fault.
 const WITHOUT_EFFECT: &str = "
     s_nop v_nop v_pipeflush s_sleep s_wakeup s_setprio s_version s_clause s_delay_alu s_set_inst_prefetch_distance
     s_waitcnt s_waitcnt_depctr s_waitcnt_vscnt s_waitcnt_vmcnt s_waitcnt_expcnt s_waitcnt_lgkmcnt s_wait_idle
     s_wait_event s_incperflevel s_decperflevel s_ttracedata s_ttracedata_imm
+    s_sleep_var s_wait_alu s_wait_bvhcnt s_wait_dscnt s_wait_expcnt s_wait_kmcnt s_wait_loadcnt s_wait_loadcnt_dscnt
+    s_wait_samplecnt s_wait_storecnt s_wait_storecnt_dscnt
+    s_inst_prefetch s_prefetch_inst s_prefetch_inst_pc_rel s_prefetch_data s_prefetch_data_pc_rel s_buffer_prefetch_data
+    global_inv global_wb global_wbinv
     s_icache_inv s_gl1_inv s_dcache_inv s_dcache_inv_vol s_dcache_wb s_dcache_wb_vol
     buffer_gl0_inv buffer_gl1_inv buffer_inv buffer_invl2 buffer_wbl2 buffer_wbinvl1 buffer_wbinvl1_vol";
 

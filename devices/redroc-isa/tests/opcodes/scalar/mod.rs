@@ -2,4 +2,5 @@
 
 pub mod alu;
 pub mod control;
+pub mod float;
 pub mod mode;

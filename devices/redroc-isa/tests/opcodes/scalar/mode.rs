@@ -7,7 +7,7 @@
 //! code to turn it into exactly the expected state. A GPU skips the mnemonics that it lacks.
 
 use crate::harness::encode::{LongFields, vgpr};
-use crate::harness::{Cases, DEFAULT_MODE, FloatResult, Place, Rig, State};
+use crate::harness::{Cases, FloatResult, Place, Rig, State};
 use crate::numbers::{F32, SINGLE, bit, ones};
 
 /// The scalar register that `s_getreg_b32` writes and `s_setreg_b32` reads.
@@ -23,11 +23,12 @@ fn mode_field(low: u32, count: u32) -> u16 {
 
 pub fn cases(cases: &mut Cases) {
     cases.add("s_getreg_b32", |rig| {
-        // Each pair is a lowest bit and a count. (0, 10) is all that a kernel starts with, (0, 4) the rounding field,
-        // (4, 4) the subnormal field, (3, 2) a range across those two, and (9, 1) the IEEE bit.
-        for (low, count) in [(0, 10), (0, 4), (4, 4), (3, 2), (9, 1)] {
+        // Each pair is a lowest bit and a count: all that a kernel starts with, the rounding field, the subnormal
+        // field, a range across those two, and the last bit.
+        let bits = rig.target.generation.float_mode_bits;
+        for (low, count) in [(0, bits), (0, 4), (4, 4), (3, 2), (bits - 1, 1)] {
             let mut before = rig.state(0);
-            before.mode = rig.random.word() & 0x3ff;
+            before.mode = rig.random.word() & ones(bits) as u32;
             let mut expected = before.clone();
             expected.set_scalar(SCALAR, 32, (u64::from(before.mode) >> low) & ones(count));
             rig.check(&rig.target.sopk(rig.opcode, SCALAR, mode_field(low, count)), &before, expected);
@@ -52,6 +53,29 @@ pub fn cases(cases: &mut Cases) {
     }
 
     cases.add("v_mul_f32", check_output_modifiers);
+    cases.add("s_mul_f32", check_scalar_products);
+}
+
+/// The scalar unit follows the same mode as the vector unit.
+fn check_scalar_products(rig: &mut Rig) {
+    let body = rig.target.scalar(rig.opcode, SCALAR, [1, 2]);
+    // Each way of rounding, and then each way of treating subnormals. The factors are as in `state_with_factors`.
+    for mode in [0xf0, 0xf1, 0xf2, 0xf3, 0xc0, 0xd0, 0xe0] {
+        let pairs = [
+            [rig.random.bits() & 0x807f_ffff, SINGLE.encode(1e9)],
+            [SINGLE.encode(0.3), SINGLE.encode(2e-38)],
+            [rig.random.ordinary(SINGLE), rig.random.ordinary(SINGLE)],
+            [rig.random.ordinary(SINGLE), rig.random.ordinary(SINGLE)],
+        ];
+        for [a, b] in pairs {
+            let mut before = State { mode, ..rig.state(0) };
+            before.set_scalar(1, 32, a);
+            before.set_scalar(2, 32, b);
+            let mut expected = before.clone();
+            expected.set_scalar(SCALAR, 32, multiply(SINGLE.decode(a), SINGLE.decode(b), mode));
+            rig.check(&body, &before, expected);
+        }
+    }
 }
 
 /// Sets the four bits of MODE from bit `low` to each value, reads MODE back, and multiplies in the new mode.
@@ -59,13 +83,13 @@ fn check_setting(rig: &mut Rig, low: u32, encode: impl Fn(&Rig, u32) -> Vec<u32>
     // The low two bits, which govern `f32`, take each value, and the high two always differ from them.
     for setting in [0b1100, 0b0001, 0b0110, 0b1011] {
         let operand = (rig.random.word() << 4) | setting;
-        let mode = DEFAULT_MODE & !(15 << low) | (setting << low);
+        let mode = rig.target.default_mode() & !(15 << low) | (setting << low);
         let mut before = state_with_factors(rig);
         before.set_scalar(SCALAR, 32, operand.into());
 
         let mut expected = with_products(&before, |a, b| multiply(a, b, mode));
         expected.set_scalar(SCALAR, 32, mode.into());
-        let read_back = rig.target.sopk("s_getreg_b32", SCALAR, mode_field(0, 10));
+        let read_back = rig.target.sopk("s_getreg_b32", SCALAR, mode_field(0, rig.target.generation.float_mode_bits));
         let body = [encode(rig, operand), read_back, rig.target.short("v_mul_f32", PRODUCT.register, vgpr(0), 1)];
         // `ulps: 0` allows no error, but lets any NaN pass for another.
         rig.check_floats(&body.concat(), &before, expected, &[FloatResult { place: PRODUCT, format: SINGLE, ulps: 0 }]);

@@ -9,7 +9,7 @@
 use std::cmp::Ordering::{Equal, Greater, Less};
 
 use super::lanewise;
-use super::operation::{FloatFn, IntegerFn, float, integer};
+use super::operation::{FloatFn, IntegerFn, Operation, float, integer};
 use crate::harness::Cases;
 use crate::numbers::{
     DOUBLE, F16, F32, F64, Format, HALF, I16, I32, I64, SINGLE, Type::Mask, U16, U32, U64, ones, power_of_two,
@@ -46,7 +46,7 @@ const FLOAT_CONDITIONS: &[(&str, FloatFn)] = &[
     ("neq", |a, b, _| (a != b).into()),
     ("nlt", |a, b, _| matches!(a.partial_cmp(&b), None | Some(Greater | Equal)).into()),
     ("t", |_, _, _| 1.0),
-    // CDNA's spelling of `t`, which is "always true" as `f` is "always false".
+    // The older spelling of `t`, which is "always true" as `f` is "always false".
     ("tru", |_, _, _| 1.0),
 ];
 
@@ -61,11 +61,16 @@ pub fn integer_cases(cases: &mut Cases) {
     }
 }
 
-pub fn float_cases(cases: &mut Cases) {
+pub fn float_operations() -> Vec<Operation> {
+    let mut operations = Vec::new();
     for &(condition, holds) in FLOAT_CONDITIONS {
-        let operations = [F16, F32, F64].map(|ty| float(&mnemonics(condition), Mask, &[ty; 2], holds));
-        lanewise::add(cases, operations.into());
+        operations.extend([F16, F32, F64].map(|ty| float(&mnemonics(condition), Mask, &[ty; 2], holds)));
     }
+    operations
+}
+
+pub fn float_cases(cases: &mut Cases) {
+    lanewise::add(cases, float_operations());
 
     // The second source has a bit for each class of value. With `integer`, the closure gets the float's bits.
     let class_tests = vec![

@@ -13,8 +13,11 @@ use crate::harness::Cases;
 use crate::numbers::{F16, F32, F64, HALF, I16, I32, Type, U16, U32, field, signed_field};
 
 pub fn cases(cases: &mut Cases) {
-    lanewise::add(cases, single_values());
-    lanewise::add(cases, pairs());
+    lanewise::add(cases, operations());
+}
+
+pub fn operations() -> Vec<Operation> {
+    [single_values(), pairs()].concat()
 }
 
 fn single_values() -> Vec<Operation> {

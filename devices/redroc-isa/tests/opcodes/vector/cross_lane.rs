@@ -12,7 +12,7 @@ use crate::numbers::{U32, ones};
 
 // Vector registers.
 const VALUE: usize = 0;
-/// An address for a permutation through LDS, or the addend of a count.
+/// An address for a permutation through LDS, a lane's own selector, or the addend of a count.
 const SECOND: usize = 1;
 const DESTINATION: usize = 2;
 // Scalar registers.
@@ -24,8 +24,8 @@ pub fn cases(cases: &mut Cases) {
     add_single_lane_moves(cases);
     cases.add("v_mbcnt_lo_u32_b32", |rig| check_count_below_lane(rig, 0));
     cases.add("v_mbcnt_hi_u32_b32", |rig| check_count_below_lane(rig, 32));
-    cases.add("v_permlane16_b32", |rig| check_row_permutation(rig, 0));
-    cases.add("v_permlanex16_b32", |rig| check_row_permutation(rig, 16));
+    cases.add("v_permlane16_b32 v_permlane16_var_b32", |rig| check_row_permutation(rig, 0));
+    cases.add("v_permlanex16_b32 v_permlanex16_var_b32", |rig| check_row_permutation(rig, 16));
     cases.add("v_permlane64_b32", |rig| {
         // It exchanges the halves of a wave of 64 lanes, and does nothing in a wave of 32.
         let before = rig.state(4);
@@ -34,7 +34,7 @@ pub fn cases(cases: &mut Cases) {
     });
     // The `ds_` permutes go through the hardware of LDS (shared memory), but touch no memory.
     cases.add("ds_swizzle_b32", check_swizzle);
-    cases.add("ds_bpermute_b32", check_gather);
+    cases.add("ds_bpermute_b32 ds_bpermute_fi_b32", check_gather);
     cases.add("ds_permute_b32", check_scatter);
     cases.add("v_mov_b32", check_dpp_patterns);
 }
@@ -103,8 +103,10 @@ fn check_count_below_lane(rig: &mut Rig, first_lane: u32) {
     rig.check(&rig.target.plain_long(rig.opcode, DESTINATION, [vgpr(VALUE), vgpr(SECOND), 0]), &before, expected);
 }
 
-/// Each lane reads a selected lane of its own row of 16, or of the neighbouring row if `row_flip` is 16.
+/// Each lane reads a selected lane of its own row of 16, or of the neighbouring row if `row_flip` is 16. The `var`
+/// forms take each lane's selector from a vector register.
 fn check_row_permutation(rig: &mut Rig, row_flip: usize) {
+    let has_vector_selectors = rig.opcode.contains("_var_");
     // The two bits of `op_sel` say what happens if the selected lane is inactive: it is read anyway, or zero is read.
     // With neither, the destination is not written.
     for op_sel in 0..4 {
@@ -112,14 +114,18 @@ fn check_row_permutation(rig: &mut Rig, row_flip: usize) {
         let reads_zero = op_sel & 2 != 0;
         let before = rig.state(4);
         let expected = written(&before, |lane| {
-            let selector = (before.scalar(SELECTOR, 64) >> (lane % 16 * 4)) & 15;
-            let from = (lane & !15 ^ row_flip) + selector as usize;
+            let selector = match has_vector_selectors {
+                true => before.vectors.word(SECOND, lane).into(),
+                false => before.scalar(SELECTOR, 64) >> (lane % 16 * 4),
+            };
+            let from = (lane & !15 ^ row_flip) + selector as usize % 16;
             match fetches_inactive || before.is_active(from) {
                 true => Some(before.vectors.word(VALUE, from)),
                 false => reads_zero.then_some(0),
             }
         });
-        let sources = [vgpr(VALUE), SELECTOR, SELECTOR + 1];
+        let sources =
+            if has_vector_selectors { [vgpr(VALUE), vgpr(SECOND), 0] } else { [vgpr(VALUE), SELECTOR, SELECTOR + 1] };
         let fields = LongFields { destination: DESTINATION, sources, op_sel, ..LongFields::default() };
         rig.check(&rig.target.long(rig.opcode, fields), &before, expected);
     }
@@ -144,19 +150,23 @@ fn check_swizzle(rig: &mut Rig) {
     }
 }
 
-/// The lane that `lane` names by a byte address. RDNA permutes each half of a wave of 64 lanes on its own.
+/// The lane that `lane` names by a byte address. Some GPUs permute each half of a wave of 64 lanes on its own.
 fn addressed_lane(rig: &Rig, state: &State, lane: usize, offset: u16) -> usize {
-    let group = if rig.target.is_cdna() { 64 } else { 32 };
+    let group = rig.target.generation.permute_lanes.min(state.lanes);
     let address = state.vectors.word(SECOND, lane) as usize + usize::from(offset);
     lane / group * group + address / 4 % group
 }
 
 /// Each lane reads the lane that its address names. The offsets move that by 0, 1 and an arbitrary 50 lanes.
+/// The `fi` (fetch inactive) form also reads lanes that are off.
 fn check_gather(rig: &mut Rig) {
+    let fetches_inactive = rig.opcode.contains("_fi_");
     for offset in [0, 4, 200] {
         let before = rig.state(4);
-        let expected =
-            written(&before, |lane| Some(value_if_active(&before, addressed_lane(rig, &before, lane, offset))));
+        let expected = written(&before, |lane| {
+            let from = addressed_lane(rig, &before, lane, offset);
+            Some(if fetches_inactive { before.vectors.word(VALUE, from) } else { value_if_active(&before, from) })
+        });
         rig.check(&rig.target.ds(rig.opcode, DESTINATION, SECOND, [VALUE, 0], offset), &before, expected);
     }
 }

@@ -9,10 +9,14 @@
 use super::lanewise;
 use super::operation::{Form, IntegerFn, Operation, float, integer};
 use crate::harness::{Cases, Random};
-use crate::numbers::{BFLOAT, F16, F32, Format, HALF, I32, SINGLE, Type, Type::Signed, Type::Unsigned, U32};
+use crate::numbers::{
+    BF8_OCP as BF8, BFLOAT, F16, F32, FP8_OCP as FP8, Format, HALF, I32, SINGLE, Type, Type::Signed, Type::Unsigned,
+    U32,
+};
 
 pub fn cases(cases: &mut Cases) {
     lanewise::add(cases, float_operations());
+    lanewise::add(cases, eight_bit_operations());
     lanewise::add(cases, integer_operations());
 }
 
@@ -49,6 +53,37 @@ fn draw(random: &mut Random, factors: Format, addend: Format, limit: usize) -> [
 fn float_dot(format: Format, a: f64, b: f64) -> f64 {
     let product = |shift: u32| format.decode(a as u64 >> shift) * format.decode(b as u64 >> shift);
     product(0) + product(16)
+}
+
+/// Only RDNA 4 has these, so the formats are its own.
+fn eight_bit_operations() -> Vec<Operation> {
+    let operation = |mnemonic, definition| float(mnemonic, F32, &[U32, U32, F32], definition);
+    vec![
+        operation("v_dot4_f32_fp8_fp8", |a, b, c| byte_dot(FP8, a, FP8, b) + c)
+            .drawn_by(|random| draw_bytes(random, [FP8, FP8])),
+        operation("v_dot4_f32_fp8_bf8", |a, b, c| byte_dot(FP8, a, BF8, b) + c)
+            .drawn_by(|random| draw_bytes(random, [FP8, BF8])),
+        operation("v_dot4_f32_bf8_fp8", |a, b, c| byte_dot(BF8, a, FP8, b) + c)
+            .drawn_by(|random| draw_bytes(random, [BF8, FP8])),
+        operation("v_dot4_f32_bf8_bf8", |a, b, c| byte_dot(BF8, a, BF8, b) + c)
+            .drawn_by(|random| draw_bytes(random, [BF8, BF8])),
+    ]
+}
+
+/// Two words of four 8-bit floats, and an addend. One of the eight has any bits, and the rest are whole numbers up to
+/// four. The sum then stays exact even with the least subnormal, 2⁻¹⁶.
+fn draw_bytes(random: &mut Random, formats: [Format; 2]) -> [u64; 3] {
+    let mut words = [0, 0, random.whole(SINGLE, 4)];
+    let arbitrary = random.below(8);
+    for index in 0..8 {
+        let byte = if index == arbitrary { random.bits() & 0xff } else { random.whole(formats[index / 4], 4) };
+        words[index / 4] |= byte << (index % 4 * 8);
+    }
+    words
+}
+
+fn byte_dot(a_format: Format, a: f64, b_format: Format, b: f64) -> f64 {
+    [0, 8, 16, 24].map(|shift| a_format.decode(a as u64 >> shift) * b_format.decode(b as u64 >> shift)).iter().sum()
 }
 
 /// `saturating` also tests the `clamp` modifier, which saturates the sum.

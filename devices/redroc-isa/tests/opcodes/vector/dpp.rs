@@ -81,13 +81,14 @@ pub enum Fetch {
 impl Dpp {
     /// Any of the target's patterns. With `keeps_lanes_on`, it is one that switches no lane off.
     pub fn random(target: Target, random: &mut Random, keeps_lanes_on: bool) -> Self {
-        let fetches_inactive = !target.is_cdna() && random.flag();
-        if !target.is_cdna() && random.one_in(6) {
+        let crosses_rows = target.generation.dpp_crosses_rows;
+        let fetches_inactive = !crosses_rows && random.flag();
+        if !crosses_rows && random.one_in(6) {
             // 24 bits: three for each of the eight lanes.
             return Self::Eight { selectors: random.word() >> 8, fetches_inactive };
         }
 
-        let own_patterns = match target.is_cdna() {
+        let own_patterns = match crosses_rows {
             true if keeps_lanes_on => &[],
             true => CDNA_PATTERNS,
             false => RDNA_PATTERNS,

@@ -1,5 +1,5 @@
-//! Tests the emulator's dual issue (RDNA 3's VOPD): two lane-wise operations, X and Y, in one instruction of a 32-lane
-//! wave.
+//! Tests the emulator's dual issue (VOPD, from RDNA 3 on): two lane-wise operations, X and Y, in one instruction of a
+//! 32-lane wave.
 //!
 //! `v_dual_add_f32` means what `v_add_f32` does, so the definitions come from the other tables. Both operations read
 //! their sources before either writes.

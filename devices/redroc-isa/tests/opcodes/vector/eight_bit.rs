@@ -1,4 +1,4 @@
-//! Tests the emulator's conversions to and from CDNA 3's two 8-bit float formats.
+//! Tests the emulator's conversions to and from the two 8-bit floats, whose formats differ between CDNA 3 and RDNA 4.
 //!
 //! Each case starts from a wave with four random vector registers, and `rig.check` requires the instruction to turn it
 //! into exactly the expected state.
@@ -6,15 +6,18 @@
 //! `fp8` has 4 exponent bits and 3 fraction bits, and `bf8` has 5 and 2. In a mnemonic, `pk` converts two values and
 //! `sr` rounds stochastically. A format's `decode` turns bits into an `f64`, and `encode` rounds one back to nearest.
 
+use std::ops::Range;
+
 use crate::harness::encode::{LongFields, vgpr};
 use crate::harness::{Cases, FloatResult, Place, Random, Rig};
-use crate::numbers::{BF8, F32, FP8, Format, SINGLE, ones, power_of_two};
+use crate::numbers::{F32, Format, SINGLE, ones, power_of_two};
 
 /// A pair of vector registers. The sources are `v0` and `v1`.
 const DESTINATION: usize = 2;
 
 pub fn cases(cases: &mut Cases) {
-    for (name, format) in [("fp8", FP8), ("bf8", BF8)] {
+    let Some([fp8, bf8]) = cases.target.generation.float8_formats else { return };
+    for (name, format) in [("fp8", fp8), ("bf8", bf8)] {
         cases.add(&format!("v_cvt_f32_{name}"), move |rig| check_widening(rig, format, 1));
         cases.add(&format!("v_cvt_pk_f32_{name}"), move |rig| check_widening(rig, format, 2));
         cases.add(&format!("v_cvt_pk_{name}_f32"), move |rig| check_narrowing(rig, format));
@@ -22,42 +25,63 @@ pub fn cases(cases: &mut Cases) {
     }
 }
 
-/// Widens `count` bytes at a time, from each position in a register. Between them the lanes hold every 8-bit value.
-fn check_widening(rig: &mut Rig, format: Format, count: usize) {
+/// The instructions that widen `count` bytes, from `first_byte` of `v0` on.
+fn widening_instructions(rig: &Rig, count: usize, first_byte: usize) -> Vec<Vec<u32>> {
     // The operand code that announces a word of byte selectors (SDWA), and that word's choice of the whole result.
     const SDWA: u32 = 249;
     const WHOLE_DESTINATION: u32 = 6 << 8;
+    let short = |source| rig.target.short(rig.opcode, DESTINATION, source, 0);
 
+    let selecting = if rig.target.generation.has_sdwa {
+        // Selectors 0 to 3 are the bytes, and 4 and 5 the halves.
+        let selector = if count == 1 { first_byte } else { 4 + first_byte / 2 } as u32;
+        [short(SDWA), vec![(selector << 16) | WHOLE_DESTINATION]].concat()
+    } else {
+        // Bit 0 of `op_sel` chooses the half, and bit 1 the byte in it.
+        let op_sel = [0b00, 0b10, 0b01, 0b11][first_byte];
+        let fields = LongFields { destination: DESTINATION, sources: [vgpr(0), 0, 0], op_sel, ..Default::default() };
+        rig.target.long(rig.opcode, fields)
+    };
+    match (count, first_byte) {
+        (_, 0) => vec![selecting, short(vgpr(0))],
+        // Adding 128 to a register's number names its high half.
+        (2, _) if rig.target.generation.has_half_registers => vec![selecting, short(vgpr(128))],
+        _ => vec![selecting],
+    }
+}
+
+/// Widens `count` bytes at a time, from each position in a register.
+fn check_widening(rig: &mut Rig, format: Format, count: usize) {
     for first_byte in (0..4).step_by(count) {
-        let body = match first_byte {
-            0 => rig.target.short(rig.opcode, DESTINATION, vgpr(0), 0),
-            _ => {
-                // Selectors 0 to 3 are the bytes, and 4 and 5 the halves.
-                let selector = if count == 1 { first_byte } else { 4 + first_byte / 2 } as u32;
-                [rig.target.short(rig.opcode, DESTINATION, SDWA, 0), vec![(selector << 16) | WHOLE_DESTINATION]]
-                    .concat()
-            }
-        };
+        for body in widening_instructions(rig, count, first_byte) {
+            check_every_value(rig, &body, format, first_byte..first_byte + count);
+        }
+    }
+}
+
+/// Requires that `body` widens these bytes of `v0`, each of which takes every 8-bit value in some lane of some trial.
+fn check_every_value(rig: &mut Rig, body: &[u32], format: Format, bytes: Range<usize>) {
+    for first_value in (0..256).step_by(rig.target.lanes) {
         let mut before = rig.state(4);
         before.exec = rig.target.all_lanes();
         for lane in 0..before.lanes {
             // `Place::element(register, bits, n)` is the `n`th value of `bits` bits from the bottom of `register`.
             for byte in 0..4 {
-                before.vectors.set(Place::element(0, 8, byte), lane, (64 * byte + lane) as u64);
+                before.vectors.set(Place::element(0, 8, byte), lane, (first_value + lane + 64 * byte) as u64);
             }
         }
 
         let mut expected = before.clone();
         let mut floats = Vec::new();
-        for index in 0..count {
+        for (index, byte) in bytes.clone().enumerate() {
             let place = Place::element(DESTINATION, 32, index);
             for lane in before.active_lanes() {
-                let value = format.decode(before.vectors.get(Place::element(0, 8, first_byte + index), lane));
+                let value = format.decode(before.vectors.get(Place::element(0, 8, byte), lane));
                 expected.vectors.set(place, lane, SINGLE.encode(value));
             }
             floats.push(FloatResult { place, format: SINGLE, ulps: 0 });
         }
-        rig.check_floats(&body, &before, expected, &floats);
+        rig.check_floats(body, &before, expected, &floats);
     }
 }
 
@@ -67,31 +91,47 @@ fn near_a_tie(random: &mut Random, format: Format) -> u64 {
     if random.one_in(3) {
         return random.awkward(F32);
     }
-    // 0x7f is the greatest positive value, so `lower + 1` is still a number.
-    let lower = random.below(0x7f) as u64;
-    let midpoint = (format.decode(lower) + format.decode(lower + 1)) / 2.0;
+    let greatest = format.greatest_finite();
+    let lower = if random.one_in(8) { greatest } else { random.below(greatest as usize) as u64 };
+    // Above the greatest value, the step to overflow is as large as the one before.
+    let step_start = lower.min(greatest - 1);
+    let midpoint = format.decode(lower) + (format.decode(step_start + 1) - format.decode(step_start)) / 2.0;
     // The midpoint, or the `f32` just below or above it, with either sign.
     (SINGLE.encode(midpoint) + random.below(3) as u64 - 1) | random.bits() & SINGLE.sign_bit()
 }
 
 /// Rounds two values to nearest, into the half of the destination that `op_sel` chooses.
 fn check_narrowing(rig: &mut Rig, format: Format) {
-    for half in [0, 1, 0, 1] {
+    /// The bit of the MODE register, `FP16_OVFL`, with which a finite value that is too large gives the greatest one.
+    const SATURATES: u32 = 1 << 23;
+    let greatest = format.decode(format.greatest_finite());
+
+    for (half, saturates) in [(0, false), (1, false), (0, false), (1, false), (0, true), (1, true)] {
         let mut before = rig.state(4);
+        let limit = if saturates { greatest } else { f64::INFINITY };
+        if saturates {
+            before.mode |= SATURATES;
+        }
         for lane in 0..before.lanes {
             for register in 0..2 {
-                before.vectors.set_word(register, lane, near_a_tie(&mut rig.random, format) as u32);
+                let bits = near_a_tie(&mut rig.random, format);
+                // What saturation makes of infinity is not tested.
+                let is_left_out = saturates && SINGLE.decode(bits).is_infinite();
+                before.vectors.set_word(register, lane, if is_left_out { 0 } else { bits as u32 });
             }
         }
         let mut expected = before.clone();
         for lane in before.active_lanes() {
             for register in 0..2 {
-                let narrowed = format.encode(SINGLE.decode(before.vectors.word(register, lane).into()));
+                let value = SINGLE.decode(before.vectors.word(register, lane).into());
+                let narrowed = format.encode(value.clamp(-limit, limit));
                 expected.vectors.set(Place::element(DESTINATION, 8, 2 * half + register), lane, narrowed);
             }
         }
+        let results = [0, 1].map(|byte| Place::element(DESTINATION, 8, 2 * half + byte));
+        let floats = results.map(|place| FloatResult { place, format, ulps: 0 });
         // Bit 3 of `op_sel` is the destination's.
-        rig.check(&two_sources(rig, (half as u32) << 3), &before, expected);
+        rig.check_floats(&two_sources(rig, (half as u32) << 3), &before, expected, &floats);
     }
 }
 
@@ -103,7 +143,7 @@ fn check_stochastic_rounding(rig: &mut Rig, format: Format) {
         let mut before = rig.state(4);
         for lane in 0..before.lanes {
             // An `ordinary` float has a magnitude from 1/16 to 256. A quarter of it is from 1/64 to 64, which is within
-            // the normal range of both formats.
+            // the normal range of every format.
             let value = SINGLE.decode(rig.random.ordinary(SINGLE)) * power_of_two(-2);
             before.vectors.set_word(0, lane, SINGLE.encode(value) as u32);
         }

@@ -5,7 +5,7 @@
 //!
 //! Each `float(mnemonics, result type, source types, definition)` describes one operation. The definition gives one
 //! lane's exact result from up to three sources. In the space-separated mnemonics, `*` stands for the first source's
-//! type. A mnemonic that a GPU lacks is skipped there, so the lists mix RDNA's and CDNA's spellings, and may name
+//! type. A mnemonic that a GPU lacks is skipped there, so the lists mix the generations' spellings, and may name
 //! opcodes that no GPU has. `lanewise::add` runs each operation on the emulator, in every encoding that its opcode has,
 //! and compares the result with the definition's, rounded to the result type.
 //!
@@ -23,7 +23,7 @@ pub fn cases(cases: &mut Cases) {
 }
 
 pub fn operations() -> Vec<Operation> {
-    [arithmetic(), multiply_adds(), approximations(), parts()].concat()
+    [arithmetic(), extremes(), multiply_adds(), approximations(), parts()].concat()
 }
 
 fn arithmetic() -> Vec<Operation> {
@@ -53,24 +53,53 @@ fn arithmetic() -> Vec<Operation> {
     operations
 }
 
+/// RDNA 4's two kinds of minimum and maximum, which take the place of the one that depends on the mode.
+fn extremes() -> Vec<Operation> {
+    let mut operations = Vec::new();
+    for ty in [F16, F32, F64] {
+        let of_two = |mnemonics, definition| float(mnemonics, ty, &[ty; 2], definition);
+        let of_three = |mnemonics, definition| float(mnemonics, ty, &[ty; 3], definition);
+        operations.extend([
+            of_two("v_min_num_*", |a, b, _| least_number(a, b)),
+            of_two("v_max_num_*", |a, b, _| greatest_number(a, b)),
+            of_three("v_min3_num_*", |a, b, c| least_number(least_number(a, b), c)),
+            of_three("v_max3_num_*", |a, b, c| greatest_number(greatest_number(a, b), c)),
+            of_three("v_minmax_num_*", |a, b, c| greatest_number(least_number(a, b), c)),
+            of_three("v_maxmin_num_*", |a, b, c| least_number(greatest_number(a, b), c)),
+            // The pseudo-code takes the two zeros for equal, which hardware may not (see `median`).
+            of_three("v_med3_num_*", median_number).only_where(|a, b, c| !has_both_zeros([a, b, c])),
+            of_two("v_minimum_*", |a, b, _| least_or_nan(a, b)),
+            of_two("v_maximum_*", |a, b, _| greatest_or_nan(a, b)),
+            of_three("v_minimum3_*", |a, b, c| least_or_nan(least_or_nan(a, b), c)),
+            of_three("v_maximum3_*", |a, b, c| greatest_or_nan(greatest_or_nan(a, b), c)),
+            of_three("v_minimummaximum_*", |a, b, c| greatest_or_nan(least_or_nan(a, b), c)),
+            of_three("v_maximumminimum_*", |a, b, c| least_or_nan(greatest_or_nan(a, b), c)),
+        ]);
+    }
+    operations
+}
+
 /// The forms of `a × b + c`. With `Form::Accumulating`, `c` is the destination's old value. With `Form::Literal(n)`,
 /// source `n`, counting from 0, is a constant in the word after the instruction.
 fn multiply_adds() -> Vec<Operation> {
     // Direct3D 9's rule again: a zero factor leaves just the addend, even if the other factor is infinite or NaN.
     let fused_or_addend: FloatFn = |a, b, c| if a == 0.0 || b == 0.0 { c } else { fused_single(a, b, c) };
+    let unfused_or_addend: FloatFn = |a, b, c| flushed(SINGLE, product_or_zero(a, b)) + c;
     let mut operations = vec![
-        float("v_fma_dx9_zero_f32", F32, &[F32; 3], fused_or_addend),
-        float("v_fmac_dx9_zero_f32", F32, &[F32; 3], fused_or_addend).in_form(Form::Accumulating),
+        float("v_fma_dx9_zero_f32 v_fma_legacy_f32", F32, &[F32; 3], fused_or_addend),
+        float("v_fmac_dx9_zero_f32 v_fmac_legacy_f32", F32, &[F32; 3], fused_or_addend).in_form(Form::Accumulating),
         // `flushing_if(true)` says that subnormal sources and results count as zero.
-        float("v_mad_legacy_f32", F32, &[F32; 3], |a, b, c| flushed(SINGLE, product_or_zero(a, b)) + c)
-            .flushing_if(true),
+        float("v_mad_legacy_f32", F32, &[F32; 3], unfused_or_addend).flushing_if(true),
+        float("v_mac_legacy_f32", F32, &[F32; 3], unfused_or_addend).flushing_if(true).in_form(Form::Accumulating),
+        // For `f16`, `legacy` only says that the result clears the other half of its register.
+        float("v_fma_legacy_f16", F16, &[F16; 3], f64::mul_add),
     ];
 
     let fused: [(_, FloatFn); 3] = [(F16, f64::mul_add), (F32, fused_single), (F64, f64::mul_add)];
     for (ty, definition) in fused {
         let operation = |mnemonics| float(mnemonics, ty, &[ty; 3], definition);
         operations.extend([
-            operation("v_fma_* v_fma_legacy_*"),
+            operation("v_fma_*"),
             operation("v_fmac_*").in_form(Form::Accumulating),
             // `mk` multiplies by the constant, which is `b`.
             operation("v_fmamk_*").in_form(Form::Literal(1)),
@@ -142,19 +171,39 @@ fn is_signalling(value: f64) -> bool {
     value.is_nan() && value.to_bits() & DOUBLE.quiet_bit() == 0
 }
 
-/// The minimum in IEEE mode: a signalling NaN gives NaN, a quiet one is ignored, and -0 is less than +0.
+/// IEEE 754's `minimumNumber`: any NaN is ignored, and -0 is less than +0.
+pub fn least_number(a: f64, b: f64) -> f64 {
+    if b.is_nan() || (!a.is_nan() && a.total_cmp(&b).is_lt()) { a } else { b }
+}
+
+pub fn greatest_number(a: f64, b: f64) -> f64 {
+    -least_number(-a, -b)
+}
+
+/// IEEE 754's `minimum`: any NaN gives NaN.
+pub fn least_or_nan(a: f64, b: f64) -> f64 {
+    if a.is_nan() || b.is_nan() { f64::NAN } else { least_number(a, b) }
+}
+
+pub fn greatest_or_nan(a: f64, b: f64) -> f64 {
+    -least_or_nan(-a, -b)
+}
+
+/// The minimum before RDNA 4, in IEEE mode: a signalling NaN gives NaN, and a quiet one is ignored.
 pub fn minimum(a: f64, b: f64) -> f64 {
-    if is_signalling(a) || is_signalling(b) {
-        f64::NAN
-    } else if b.is_nan() || (!a.is_nan() && a.total_cmp(&b).is_lt()) {
-        a
-    } else {
-        b
-    }
+    if is_signalling(a) || is_signalling(b) { f64::NAN } else { least_number(a, b) }
 }
 
 pub fn maximum(a: f64, b: f64) -> f64 {
     -minimum(-a, -b)
+}
+
+fn median_number(a: f64, b: f64, c: f64) -> f64 {
+    if a.is_nan() || b.is_nan() || c.is_nan() { least_number(least_number(a, b), c) } else { median(a, b, c) }
+}
+
+fn has_both_zeros(values: [f64; 3]) -> bool {
+    [0f64, -0.0].iter().all(|zero| values.iter().any(|value| value.to_bits() == zero.to_bits()))
 }
 
 /// The middle value, with -0 below +0. With a NaN, the minimum.

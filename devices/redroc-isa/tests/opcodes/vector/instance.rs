@@ -102,7 +102,7 @@ pub enum Extension {
     None,
     /// Data-parallel primitives, which take the first source from another lane.
     Dpp(Dpp),
-    /// CDNA's sub-dword addressing, which selects a part of each operand.
+    /// Sub-dword addressing, which selects a part of each operand.
     Sdwa,
 }
 
@@ -114,6 +114,8 @@ pub struct Instance<'a> {
     operation: &'a Operation,
     /// VOP3 or VOP3P, in place of a one-word encoding.
     pub is_long: bool,
+    /// A comparison's or a carry's lane mask goes to scalar registers that the instruction names, in place of VCC.
+    pub names_mask_result: bool,
     pub sources: Vec<Source>,
     pub destination: usize,
     pub result_part: Part,
@@ -146,12 +148,15 @@ impl<'a> Instance<'a> {
         }
 
         // This matters only for a 16-bit result, which either keeps or clears the other half of its register.
-        let keeps_high_half = has_half_selectors(target, opcode) || operation.form != Form::Plain;
+        let keeps_high_half = !target.generation.short_results_clear_register
+            || has_half_selectors(target, opcode)
+            || operation.form != Form::Plain;
         Self {
             target,
             opcode,
             operation,
             is_long,
+            names_mask_result: is_long,
             sources,
             destination: DESTINATION,
             result_part: Part { shift: 0, bits: operation.result.bits() },
@@ -206,7 +211,7 @@ impl<'a> Instance<'a> {
         if self.writes_exec() {
             after.exec = mask;
         }
-        if self.writes_mask_register() && self.is_long {
+        if self.writes_mask_register() && self.names_mask_result {
             after.set_scalar(MASK_RESULT, after.lanes as u32, mask);
         } else if self.writes_mask_register() {
             // A 32-lane wave leaves the high word of VCC as it was.
@@ -228,8 +233,8 @@ impl<'a> Instance<'a> {
     }
 
     /// On RDNA a comparison that writes EXEC, the mask of active lanes, writes nothing else.
-    fn writes_mask_register(&self) -> bool {
-        let only_exec = self.writes_exec() && !self.target.is_cdna();
+    pub fn writes_mask_register(&self) -> bool {
+        let only_exec = self.writes_exec() && !self.target.generation.cmpx_has_destination;
         self.operation.carries || (self.operation.result == Type::Mask && !only_exec)
     }
 
@@ -268,8 +273,9 @@ impl<'a> Instance<'a> {
     }
 
     fn encode_short(&self, first_field: u32) -> Vec<u32> {
-        // RDNA 3 names a register's high half by adding 128 to its number.
-        let half = |part: Part| if part == Part::HIGH_HALF && !self.target.is_cdna() { 128 } else { 0 };
+        // A register's high half is named by adding 128 to its number.
+        let half =
+            |part: Part| if part == Part::HIGH_HALF && self.target.generation.has_half_registers { 128 } else { 0 };
         let second = self.second_field().map_or(0, |(register, part)| register + half(part));
         let first = first_field + half(self.sources[0].part) as u32;
         self.target.short(self.opcode, self.destination + half(self.result_part), first, second)
@@ -311,7 +317,11 @@ impl<'a> Instance<'a> {
         if self.operation.result != Type::Mask {
             word |=
                 (self.result_part.sdwa_selector() << 8) | ((self.rest as u32) << 11) | (u32::from(self.clamp) << 13);
+        } else if self.names_mask_result {
+            word |= (MASK_RESULT << 8) | (1 << 15);
         }
+        // The first source is not a vector register.
+        word |= u32::from(!matches!(self.sources[0].location, Location::Vector(_))) << 23;
         for (index, source) in self.sources.iter().take(2).enumerate() {
             let flags = u32::from(source.sign_extend) | (u32::from(source.neg) << 1) | (u32::from(source.abs) << 2);
             word |= (source.part.sdwa_selector() | (flags << 3)) << (16 + 8 * index);
@@ -321,9 +331,10 @@ impl<'a> Instance<'a> {
 }
 
 /// Whether an opcode can name either half of a register for a 16-bit operand, in which case a 16-bit result keeps the
-/// other half. On CDNA, the opcodes that have a one-word form and the `legacy` ones cannot.
+/// other half. Without half registers, the opcodes that have a one-word form and the `legacy` ones cannot.
 pub fn has_half_selectors(target: Target, opcode: &str) -> bool {
-    !target.is_cdna() || (target.shortest_encoding(opcode) == Encoding::Vop3 && !opcode.contains("legacy"))
+    target.generation.has_half_registers
+        || (target.shortest_encoding(opcode) == Encoding::Vop3 && !opcode.contains("legacy"))
 }
 
 impl Source {
@@ -333,7 +344,7 @@ impl Source {
             Location::Vector(register) => state.vectors.get(self.part.of(register), lane),
             Location::Vcc => bit(state.vcc, lane).into(),
             Location::Scalar(register) if matches!(self.ty, Type::Mask) => bit(state.scalar(register, 64), lane).into(),
-            Location::Scalar(register) => state.scalar(register, 64) & ones(self.part.bits),
+            Location::Scalar(register) => (state.scalar(register, 64) >> self.part.shift) & ones(self.part.bits),
             Location::Constant { bits, .. } => bits & ones(self.part.bits),
         }
     }

@@ -60,7 +60,7 @@ fn products() -> Vec<Operation> {
     }
     vec![
         integer("v_mul_lo_u16", U16, &[U16; 2], |a, b, _| a * b),
-        integer("v_mul_lo_u32", U32, &[U32; 2], |a, b, _| a * b),
+        integer("v_mul_lo_u32 v_mul_lo_i32", U32, &[U32; 2], |a, b, _| a * b),
         integer("v_mul_hi_u32", U32, &[U32; 2], |a, b, _| (a * b) >> 32),
         integer("v_mul_hi_i32", I32, &[I32; 2], |a, b, _| (a * b) >> 32),
         integer("v_mul_u32_u24", U32, &[U32; 2], |a, b, _| unsigned_24(a, b)).saturating(),
@@ -73,8 +73,8 @@ fn products() -> Vec<Operation> {
         integer("v_mad_i16 v_mad_legacy_i16", I16, &[I16; 3], |a, b, c| a * b + c).saturating(),
         integer("v_mad_u32_u16", U32, &[U16, U16, U32], |a, b, c| a * b + c).saturating(),
         integer("v_mad_i32_i16", I32, &[I16, I16, I32], |a, b, c| a * b + c).saturating(),
-        integer("v_mad_u64_u32", U64, &[U32, U32, U64], |a, b, c| a * b + c).carrying(),
-        integer("v_mad_i64_i32", I64, &[I32, I32, I64], |a, b, c| a * b + c).carrying(),
+        integer("v_mad_u64_u32 v_mad_co_u64_u32", U64, &[U32, U32, U64], |a, b, c| a * b + c).carrying(),
+        integer("v_mad_i64_i32 v_mad_co_i64_i32", I64, &[I32, I32, I64], |a, b, c| a * b + c).carrying(),
     ]
 }
 
@@ -153,13 +153,14 @@ fn byte_operations() -> Vec<Operation> {
         integer("v_lerp_u8", U32, &[U32; 3], |a, b, round_up| {
             from_bytes(|index| (byte(a, index) + byte(b, index) + byte(round_up, index) % 2) / 2)
         }),
-        integer("v_sad_u8", U32, &[U32; 3], |a, b, c| differences(a, b) + c),
-        integer("v_sad_hi_u8", U32, &[U32; 3], |a, b, c| (differences(a, b) << 16) + c),
+        integer("v_sad_u8", U32, &[U32; 3], |a, b, c| differences(a, b) + c).saturating(),
+        integer("v_sad_hi_u8", U32, &[U32; 3], |a, b, c| (differences(a, b) << 16) + c).saturating(),
         integer("v_sad_u16", U32, &[U32; 3], |a, b, c| {
             (field(a, 0, 16) - field(b, 0, 16)).abs() + (field(a, 16, 16) - field(b, 16, 16)).abs() + c
-        }),
-        integer("v_sad_u32", U32, &[U32; 3], |a, b, c| (a - b).abs() + c),
-        integer("v_msad_u8", U32, &[U32; 3], |a, b, c| masked_differences(a, b) + c),
+        })
+        .saturating(),
+        integer("v_sad_u32", U32, &[U32; 3], |a, b, c| (a - b).abs() + c).saturating(),
+        integer("v_msad_u8", U32, &[U32; 3], |a, b, c| masked_differences(a, b) + c).saturating(),
         integer("v_qsad_pk_u16_u8", U64, &[U64, U32, U64], |a, b, c| sliding_sums(a, b, c, differences)),
         integer("v_mqsad_pk_u16_u8", U64, &[U64, U32, U64], |a, b, c| sliding_sums(a, b, c, masked_differences)),
     ]

@@ -31,6 +31,7 @@ pub fn add(cases: &mut Cases, operations: Vec<Operation>) {
 /// Checks each form of instruction that the GPU under test, `rig.target`, has for the opcode.
 fn check_variants(rig: &mut Rig, operation: &Operation) {
     let target = rig.target;
+    let generation = target.generation;
     let shortest = target.shortest_encoding(rig.opcode);
     let has_short = matches!(shortest, Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc);
     let has_long = !has_short || target.number(rig.opcode, Encoding::Vop3).is_some();
@@ -47,7 +48,8 @@ fn check_variants(rig: &mut Rig, operation: &Operation) {
             choose_signs(&mut modified, operation, &mut rig.random);
             choose_halves(&mut modified, operation, rig);
         }
-        modified.clamp = (operation.saturates || takes_float_modifiers(operation)) && rig.random.flag();
+        // Each opcode saturates in a way of its own, while floats share one `clamp`.
+        modified.clamp = operation.saturates || (takes_float_modifiers(operation) && rig.random.flag());
         check_awkward(rig, operation, &modified);
     }
 
@@ -56,10 +58,10 @@ fn check_variants(rig: &mut Rig, operation: &Operation) {
     // literal is one already.
     let has_literal = matches!(operation.form, Form::Literal(_));
     let mut other_sources = instance(rig, !has_short);
-    if has_short && !target.is_cdna() && rig.random.flag() {
+    if has_short && generation.has_half_registers && rig.random.flag() {
         choose_halves(&mut other_sources, operation, rig);
     } else if !has_literal && !operation.sources.contains(&Type::Mask) && operation.draw.is_none() {
-        let allows_literal = has_short || !target.is_cdna();
+        let allows_literal = has_short || generation.long_forms_take_literal;
         other_sources.sources[0].location = uniform_source(operation.sources[0], allows_literal, &mut rig.random);
     }
     check_awkward(rig, operation, &other_sources);
@@ -70,7 +72,11 @@ fn check_variants(rig: &mut Rig, operation: &Operation) {
     if !fits_one_register || has_literal || operation.domain.is_some() {
         return;
     }
-    let has_dpp = if target.is_cdna() { has_short && shortest != Encoding::Vopc } else { shortest != Encoding::Vop3p };
+    let has_dpp = match shortest {
+        Encoding::Vop1 | Encoding::Vop2 => true,
+        Encoding::Vopc | Encoding::Vop3 => generation.has_dpp_in_every_form,
+        _ => false,
+    };
     if has_dpp {
         // The manuals do not say what a lane that DPP switches off leaves in a lane mask.
         let writes_mask = operation.carries || operation.result == Type::Mask;
@@ -78,7 +84,7 @@ fn check_variants(rig: &mut Rig, operation: &Operation) {
         shuffled.extension = Extension::Dpp(Dpp::random(target, &mut rig.random, writes_mask));
         check_awkward(rig, operation, &shuffled);
     }
-    if target.is_cdna() && has_short && operation.form == Form::Plain {
+    if generation.has_sdwa && has_short && operation.form == Form::Plain {
         let mut selected = instance(rig, false);
         choose_sdwa(&mut selected, operation, &mut rig.random);
         check_awkward(rig, operation, &selected);
@@ -116,7 +122,8 @@ fn choose_halves(instance: &mut Instance, operation: &Operation, rig: &mut Rig) 
     }
 }
 
-/// Selects a random part of each operand. A float keeps its width.
+/// Selects a random part of each operand. A float keeps its width. Now and then the first source, or a comparison's
+/// result, is in scalar registers.
 fn choose_sdwa(instance: &mut Instance, operation: &Operation, random: &mut Random) {
     let part_for = |ty: Type, random: &mut Random| {
         let bits = if ty.format().is_some() { ty.bits() } else { random.pick(&[8, 16, 32]).min(ty.bits()) };
@@ -128,8 +135,13 @@ fn choose_sdwa(instance: &mut Instance, operation: &Operation, random: &mut Rand
         source.part = part_for(source.ty, random);
         source.sign_extend = source.ty.format().is_none() && random.flag();
     }
+    if operation.draw.is_none() && !operation.sources.contains(&Type::Mask) && random.one_in(4) {
+        instance.sources[0].location = Location::Scalar(UNIFORM_SOURCE);
+    }
 
-    if operation.result != Type::Mask {
+    if operation.result == Type::Mask {
+        instance.names_mask_result = instance.writes_mask_register() && random.flag();
+    } else {
         instance.result_part = part_for(operation.result, random);
         instance.rest = match operation.result {
             Type::Float(_) => random.pick(&[Rest::Zeroed, Rest::Kept]),
@@ -188,7 +200,7 @@ fn check_edges(rig: &mut Rig, operation: &Operation, instance: &Instance) {
 fn check_awkward(rig: &mut Rig, operation: &Operation, instance: &Instance) {
     let mut before = rig.state(VECTOR_REGISTERS);
     let first = operation.sources[0];
-    before.set_scalar(UNIFORM_SOURCE, first.bits(), rig.random.awkward(first));
+    before.set_scalar(UNIFORM_SOURCE, first.bits(), rig.random.awkward(first) << instance.sources[0].part.shift);
     for lane in 0..before.lanes {
         instance.store_sources(&mut before, lane, draw_sources(operation, &mut rig.random));
     }

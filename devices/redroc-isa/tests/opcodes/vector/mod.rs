@@ -17,5 +17,7 @@ mod instance;
 pub mod integer;
 mod lanewise;
 pub mod moves;
-mod operation;
+pub mod operation;
 pub mod packed;
+
+pub use lanewise::draw_sources;

@@ -8,7 +8,7 @@
 //! prescribe. The `Rig` assembles the instruction and requires it to reach that state. A case is skipped on a GPU that
 //! lacks its mnemonic.
 
-use super::float::{fused_single, maximum, minimum};
+use super::float::{fused_single, greatest_number, greatest_or_nan, least_number, least_or_nan, maximum, minimum};
 use super::lanewise::draw_sources;
 use super::operation::{Operation, float, integer};
 use crate::harness::encode::{LongFields, vgpr};
@@ -48,6 +48,10 @@ fn operations() -> Vec<Operation> {
             float("v_pk_mul_*", ty, &[ty; 2], |a, b, _| a * b),
             float("v_pk_min_*", ty, &[ty; 2], |a, b, _| minimum(a, b)),
             float("v_pk_max_*", ty, &[ty; 2], |a, b, _| maximum(a, b)),
+            float("v_pk_min_num_*", ty, &[ty; 2], |a, b, _| least_number(a, b)),
+            float("v_pk_max_num_*", ty, &[ty; 2], |a, b, _| greatest_number(a, b)),
+            float("v_pk_minimum_*", ty, &[ty; 2], |a, b, _| least_or_nan(a, b)),
+            float("v_pk_maximum_*", ty, &[ty; 2], |a, b, _| greatest_or_nan(a, b)),
         ]);
     }
     operations

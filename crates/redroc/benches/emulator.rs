@@ -9,6 +9,7 @@
 //! child is this same program, started with `--multiply BATCH`. The parent keeps each setup's fastest time.
 
 use std::error::Error;
+use std::path::Path;
 use std::process::Command;
 
 use redroc::blas::{Gemm, RocBlas};
@@ -52,36 +53,38 @@ struct Setup {
     cores: &'static str,
     /// Whether the emulator's checker, which looks for bad accesses, uninitialised data and races, is on.
     check: bool,
-    /// The wave instructions of one product, known once the setup has been measured.
-    instructions: f64,
 }
 
 impl Setup {
-    /// Starts a child, and returns the seconds of its fastest product.
-    fn measure(&mut self) -> Result<f64> {
+    /// Starts a child, and returns the seconds of its fastest product. An empty `stats_file` asks for no statistics.
+    fn run(&self, stats_file: &Path) -> Result<f64> {
         // `cargo redroc` leaves its own path here. Its `start` command runs a program on the same kind of device.
         let runner = std::env::var("REDROC_RUNNER").map_err(|_| "run this with `cargo redroc`")?;
         let this_program = std::env::args().next().ok_or("this program has no name")?;
-        let stats = tempfile::NamedTempFile::new()?;
         let output = Command::new("taskset")
             .args(["--cpu-list", self.cores, &runner, "start", &this_program, "--multiply", &self.batch.to_string()])
             // `cargo redroc --check` turns redroc's cache of freed memory off like this, so that the checker sees each
             // buffer's bounds. Every setup here does the same, so the allocator does not affect the comparison.
             .env("REDROC_ALLOCATOR", "direct")
-            // The emulator writes a tab-separated table to this file, with a row for each kernel.
-            .env("REDROC_EMU_STATS_FILE", stats.path())
+            .env("REDROC_EMU_STATS_FILE", stats_file)
             .env("REDROC_EMU_CHECK", u8::from(self.check).to_string())
             .output()?;
         if !output.status.success() {
             return Err(String::from_utf8_lossy(&output.stderr).into());
         }
+        Ok(String::from_utf8(output.stdout)?.trim().parse()?)
+    }
 
+    /// The wave instructions of one product. They come from a run of their own, since statistics take time.
+    fn instructions(&self) -> Result<f64> {
+        // The emulator writes a tab-separated table to this file, with a row for each kernel.
+        let stats = tempfile::NamedTempFile::new()?;
+        self.run(stats.path())?;
         // The costliest kernel comes first, after the header. The second column has its instructions in all launches.
         let table = std::fs::read_to_string(stats.path())?;
         let row = table.lines().nth(1).ok_or("no kernel ran on the emulator")?;
         let instructions: f64 = row.split('\t').nth(1).ok_or("the statistics have no second column")?.parse()?;
-        self.instructions = instructions / PRODUCTS.measured as f64;
-        Ok(String::from_utf8(output.stdout)?.trim().parse()?)
+        Ok(instructions / PRODUCTS.measured as f64)
     }
 }
 
@@ -99,14 +102,14 @@ fn main() -> Result<()> {
         return multiply(batch.parse()?);
     }
     let stream = HipContext::new(0)?.default_stream();
-    let base = Setup { batch: 1, cores: "0", check: false, instructions: 0.0 };
+    let base = Setup { batch: 1, cores: "0", check: false };
     // The baseline (one matrix, one core, no checker), and three setups that each change one of its settings.
-    let mut setups =
+    let setups =
         [Setup { ..base }, Setup { cores: "0,1", ..base }, Setup { check: true, ..base }, Setup { batch: 10, ..base }];
     // `in_turn` runs every setup once in each round, and returns each setup's times, in the order of `setups`.
-    let times = PROCESSES.in_turn(&mut setups.each_mut().map(|setup| || setup.measure()))?;
+    let times = PROCESSES.in_turn(&mut setups.each_ref().map(|setup| || setup.run(Path::new(""))))?;
     let [one_core, two_cores, checked, batch_of_ten] = std::array::from_fn(|setup| times[setup].min());
-    let instructions = setups[0].instructions;
+    let instructions = setups[0].instructions()?;
 
     println!(
         "{}, sgemm {SIZE}³: {:.1} million wave instructions",
@@ -118,7 +121,7 @@ fn main() -> Result<()> {
     println!("--check: {:.2}× the time", checked / one_core);
     println!(
         "a batch of ten: {:.1}× the instructions, {:.1}× the time",
-        setups[3].instructions / instructions,
+        setups[3].instructions()? / instructions,
         batch_of_ten / one_core
     );
 

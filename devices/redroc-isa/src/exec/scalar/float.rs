@@ -98,6 +98,7 @@ fn any_width_handler<T: Float>(stem: &str) -> Option<Handler> {
 
 /// The handler of a comparison, which sets the scalar condition code. `o` is "ordered" (neither is a NaN), `u` is
 /// "unordered", `lg` is "less or greater", and a leading `n` negates.
+#[expect(clippy::redundant_pattern_matching, reason = "every relation is written as a pattern")]
 fn comparison_handler<T: Float>(relation: &str) -> Option<Handler> {
     use std::cmp::Ordering::{Equal, Greater, Less};
     /// A handler that tests how A compares with B, which is `None` if either is a NaN.

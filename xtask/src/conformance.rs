@@ -52,21 +52,31 @@ const fn ggml(processor: &'static str) -> Sample {
 
 const LARGE: &str = "rocblas=2860 rocsolver=2236 rocrand=104 rocsparse=600 hipblaslt=300 rocwmma=300";
 const MEDIUM: &str = "rocblas=1100 rocsolver=860 rocrand=40 rocsparse=300 hipblaslt=150 rocwmma=150";
+const TINY: &str = "rocblas=38 rocsolver=20 rocrand=2";
 
 /// The full run.
 pub const WHOLE: &[Sample] = &[
     amd("gfx1100", LARGE, 3000),
     amd("gfx90a", LARGE, 3000),
+    amd("gfx1030", LARGE, 3000),
+    amd("gfx1151", LARGE, 3000),
+    amd("gfx1201", LARGE, 3000),
     amd("gfx942", MEDIUM, 1000),
+    amd("gfx1010", MEDIUM, 1000),
+    ggml("gfx1030"),
     ggml("gfx1100"),
     ggml("gfx90a"),
 ];
 
-/// What CI runs. It draws only from the suites whose packages are small, or needed by other tests too.
+/// What CI runs. It draws only from the suites whose packages the test plan fetches at its start.
 pub const SLICE: &[Sample] = &[
     amd("gfx1100", "rocblas=110 rocsolver=86 rocrand=4", 100),
     amd("gfx90a", "rocblas=110 rocsolver=86 rocrand=4", 100),
     amd("gfx942", "rocblas=55 rocsolver=43 rocrand=2", 50),
+    amd("gfx1010", TINY, 30),
+    amd("gfx1030", TINY, 30),
+    amd("gfx1151", TINY, 30),
+    amd("gfx1201", TINY, 30),
 ];
 
 impl Sample {

@@ -23,7 +23,7 @@ const RELEASES: [&str; 3] = ["7.2", "6.4", "5.7"];
 enum Task {
     /// Run the tests on the emulated GPU, fetching ROCm if need be.
     Test(test::Options),
-    /// Run a sample of AMD's own tests on each emulated instruction set, and scan AMD's libraries for opcodes.
+    /// Run a sample of AMD's and ggml's tests on each emulated instruction set, and scan AMD's libraries for opcodes.
     Conformance(conformance::Options),
     /// Follow docs/candle.md in a new project, with the last commit as its git dependency.
     CandleProject(candle_project::Options),

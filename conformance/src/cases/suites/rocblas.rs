@@ -53,8 +53,10 @@ fn programs(setup: &mut Setup) -> Result<Vec<Program>> {
     Ok(vec![program])
 }
 
-/// The data file has only small cases, so only tests of argument checks (`bad_arg`) are left out.
+/// The data file has only small cases. This leaves out the tests of argument checks (`bad_arg`), and one large product
+/// whose sizes are in its code and not in its record (`multiheaded`).
 fn stratum(case: &Case) -> Option<String> {
     let routine = field(case, "function")?;
-    (!routine.contains("bad_arg")).then(|| format!("{routine} {}", first_type(case)))
+    let is_wanted = !routine.contains("bad_arg") && routine != "multiheaded";
+    is_wanted.then(|| format!("{routine} {}", first_type(case)))
 }

@@ -55,8 +55,8 @@ pub fn objection(processors: &[String], release: &str, is_overridden: bool) -> O
     let advice = redroc_common::override_advice(first, |stand_in| has_kernels(release, stand_in));
     let advice = advice.map(|advice| format!("{advice}; or ")).unwrap_or_default();
     Some(format!(
-        "ROCm {release}'s libraries have no kernels for the integrated {first} (to use it, {advice}pass `--device amd`, \
-         or set {SKIP_CHECKS_VARIABLE}=1)"
+        "ROCm {release}'s libraries have no kernels for the integrated {first} (to use it, {advice}pass \
+         `--device amd`, or set {SKIP_CHECKS_VARIABLE}=1)"
     ))
 }
 

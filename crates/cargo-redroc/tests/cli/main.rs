@@ -5,6 +5,7 @@
 mod damaged_cache;
 mod doctor;
 mod fetch;
+mod integrated_gpu;
 mod programs;
 mod smi;
 

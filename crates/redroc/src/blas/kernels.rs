@@ -44,7 +44,7 @@ pub fn missing_kernels(context: &HipContext) -> Result<Option<MissingKernels>> {
     }
 
     let rebuild = format!(
-        "install a rocBLAS that was built for {processor}, or set {FOLDER_VARIABLE} to the folder that holds its kernels"
+        "install a rocBLAS that was built for {processor}, or set {FOLDER_VARIABLE} to the folder of its kernels"
     );
     let remedy = match redroc_common::override_advice(&processor, |other| supported.contains(other)) {
         Some(advice) => format!("{advice}; or {rebuild}"),

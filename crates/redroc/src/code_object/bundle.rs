@@ -49,8 +49,8 @@ fn select_uncompressed(mut bytes: &[u8], gpu: &Arch) -> Result<CodeObject> {
     stand_in_or_refuse(&entries, gpu, Error::new(ErrorKind::InvalidCode, message))
 }
 
-/// For a GPU that no entry matches. Some builds of HIP load a stand-in's code, such as gfx1010's on a gfx1012, so a user
-/// who skips the checks gets that code. Otherwise the result is `refusal`.
+/// For a GPU that no entry matches. Some builds of HIP load a stand-in's code, such as gfx1010's on a gfx1012, so a
+/// user who skips the checks gets that code. Otherwise the result is `refusal`.
 pub(crate) fn stand_in_or_refuse(entries: &[(Arch, &[u8])], gpu: &Arch, refusal: Error) -> Result<CodeObject> {
     let entry_for = |processor: &&str| entries.iter().find(|(arch, _)| arch.processor() == *processor);
     let Some((_, code)) = redroc_common::stand_ins(gpu.processor()).iter().find_map(entry_for) else {

@@ -67,7 +67,7 @@ fn is_index(file: &str) -> bool {
     file.contains(".dat") || file.ends_with(".yaml")
 }
 
-/// The processor in a file's name: `gfx90a` in `TensileLibrary_lazy_gfx90a.dat` or `Kernels.so-000-gfx90a-xnack+.hsaco`.
+/// A file's processor: `gfx90a` in `TensileLibrary_lazy_gfx90a.dat` or `Kernels.so-000-gfx90a-xnack+.hsaco`.
 fn processor_of(file: &str) -> Option<&str> {
     let lazy = file.strip_prefix("TensileLibrary_lazy_");
     let source_kernels = file.strip_prefix("Kernels.so-000-");

@@ -33,6 +33,7 @@ const RDNA_SUPPRESSED: Device = Device::emulated(TWO_GFX1100, Mode::CheckedWithS
 const CDNA_SUPPRESSED: Device = Device::emulated(TWO_GFX90A, Mode::CheckedWithSuppressions);
 const RDNA_SCATTERED: Device = Device::emulated(TWO_GFX1100, Mode::Scattered);
 const CDNA_SCATTERED: Device = Device::emulated(TWO_GFX90A, Mode::Scattered);
+const GFX1031: Device = Device::emulated("gfx1031", Mode::Plain);
 const ROCM_6: Device = Device::with_rocm(TWO_GFX1100, "6.4");
 const ROCM_5: Device = Device::with_rocm(TWO_GFX1100, "5.7");
 
@@ -89,6 +90,7 @@ fn tensors() -> Vec<Suite> {
         at_both_wave_sizes("ops"),
         at_both_wave_sizes("array"),
         at_both_wave_sizes("quant"),
+        Suite::tests(Tensors, "quantized-product", "--test quant", "every_format_multiplies").full([GFX1031]),
         at_both_wave_sizes("order"),
         Suite::test(Tensors, "nn").ci([RDNA, CDNA_UNCACHED]).ci(OTHER_RDNA).full(THOROUGH).full(SCATTERED).hardware(),
         // Scans have several barriers each, and compile quickly.
@@ -116,7 +118,11 @@ fn libraries() -> Vec<Suite> {
         library(Smi, "smi").full([ROCM_6, ROCM_5]),
         library(Pressure, "memory_pressure"),
         Suite::tests(Blas, "override-advice", "--test blas --test blaslt", "--ignored with_a_stand_in")
-            .ci([Device::emulated("gfx1103", Mode::Plain)]),
+            .ci([Device::emulated("gfx1103", Mode::Plain)])
+            .full([GFX1031]),
+        // This rocBLAS has one common index, and is patched to use gfx1030's kernels on gfx1031.
+        Suite::tests(Blas, "blas-products", "--test blas", "gemm::products_match_the_host::s")
+            .full(["gfx1010", "gfx1031"].map(|gpu| Device::with_rocm(gpu, "5.7"))),
     ];
     let swept = [
         (Blas, "blas"),
@@ -276,6 +282,9 @@ fn examples() -> Vec<Suite> {
     for name in of_rust_kernels {
         suites.push(Suite::example(Kernels, name).ci([RDNA_CHECKED, CDNA_CHECKED]).ci(OTHER_RDNA).hardware());
     }
+    // ROCm 5.7 cannot compile a kernel's bitcode, so these GPUs run only if the embedded code serves them.
+    let without_fallback = ["gfx1031", "gfx1103"].map(|gpu| Device::with_rocm(gpu, "5.7"));
+    suites.push(Suite::example(Kernels, "rust_kernel").ci(without_fallback));
     for name in of_runtime {
         let newest = each_release().take(1);
         suites.push(

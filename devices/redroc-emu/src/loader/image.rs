@@ -42,7 +42,10 @@ impl Image {
 
         let file = CodeObject::parse(bytes)?;
         let target = agent.gpu()?.target;
-        if !target.runs(file.flags()) {
+        // All of RDNA 2 runs gfx1030's code. Debian's HSA runtime 5.7 loads it there, and its HIP and rocBLAS rely on
+        // that. An unpatched HIP makes a check of its own.
+        let gfx1030 = redroc_targets::Target::named("gfx1030").filter(|gfx1030| gfx1030.isa == target.isa);
+        if !target.runs(file.flags()) && !gfx1030.is_some_and(|gfx1030| gfx1030.runs(file.flags())) {
             return Err(Status::INCOMPATIBLE);
         }
         let len = file.loaded_size()?;

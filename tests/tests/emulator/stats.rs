@@ -123,8 +123,8 @@ struct OccupancyCase {
     expected: [[&'static str; 2]; 2],
 }
 
-/// A pair of gfx1100's compute units has 4 SIMDs and 128 KiB. Each SIMD holds 16 waves, and has 1,536 registers in units
-/// of 24. One of gfx90a's has 4 SIMDs and 64 KiB. Each holds 8 waves, and has 512 vector and 800 scalar registers.
+/// A pair of gfx1100's compute units has 4 SIMDs and 128 KiB. Each SIMD holds 16 waves, and has 1,536 registers in
+/// units of 24. One of gfx90a's has 4 SIMDs and 64 KiB. Each holds 8 waves, with 512 vector and 800 scalar registers.
 const OCCUPANCY_CASES: [OccupancyCase; 6] = {
     const SMALL: OccupancyCase = OccupancyCase {
         name: "small",

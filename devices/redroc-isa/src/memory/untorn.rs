@@ -69,7 +69,12 @@ pub(super) unsafe fn read(from: *mut u8, bytes: &mut [u8]) {
         let vector: std::arch::x86_64::__m128i;
         // SAFETY: the instruction reads only the caller's 16 bytes, and both types are 16 bytes of any bits.
         unsafe {
-            std::arch::asm!("vmovdqu {}, [{}]", out(xmm_reg) vector, in(reg) from, options(nostack, preserves_flags, readonly));
+            std::arch::asm!(
+                "vmovdqu {}, [{}]",
+                out(xmm_reg) vector,
+                in(reg) from,
+                options(nostack, preserves_flags, readonly),
+            );
             *bytes = std::mem::transmute::<std::arch::x86_64::__m128i, [u8; 16]>(vector);
         }
         return;
@@ -79,7 +84,12 @@ pub(super) unsafe fn read(from: *mut u8, bytes: &mut [u8]) {
         let vector: std::arch::x86_64::__m128i;
         // SAFETY: the instruction reads only the caller's 8 bytes, and both types are 16 bytes of any bits.
         unsafe {
-            std::arch::asm!("vmovq {}, [{}]", out(xmm_reg) vector, in(reg) from, options(nostack, preserves_flags, readonly));
+            std::arch::asm!(
+                "vmovq {}, [{}]",
+                out(xmm_reg) vector,
+                in(reg) from,
+                options(nostack, preserves_flags, readonly),
+            );
             bytes.copy_from_slice(&std::mem::transmute::<std::arch::x86_64::__m128i, [u8; 16]>(vector)[..8]);
         }
         return;

@@ -11,7 +11,7 @@
 
 use crate::decode::Role;
 use crate::exec::{Handler, Op, OpResult};
-use crate::wave::{Wave, set_bits};
+use crate::wave::{LANES, Wave, per_lane, set_bits};
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
@@ -43,12 +43,15 @@ fn addressed_lane(wave: &Wave, op: &Op) -> impl Fn(usize) -> usize + use<> {
 /// Each lane reads the operand `data` of the lane `source(lane)`, or zero if `readable` lacks that lane.
 #[inline(always)]
 fn gather(wave: &mut Wave, op: &Op, data: Role, readable: u64, source: impl Fn(usize) -> usize) -> OpResult {
-    let values = wave.all_lanes(op.operand(data), 0);
-    let exec = wave.exec();
-    wave.set_lanes(op.operand(Role::Dst), 0, exec, |lane| {
-        let source = source(lane) % 64;
-        if (readable >> source) & 1 != 0 { values[source] } else { 0 }
-    });
+    // Both halves are read before either is written, since the destination may be the source.
+    let mut results = [[0; LANES]; 2];
+    for half in wave.halves() {
+        let sources = per_lane(|lane| (source(LANES * (half & 1) + lane) % 64) as u32);
+        results[half & 1] = wave.gather(op.operand(data), 0, &sources, readable);
+    }
+    for half in wave.halves() {
+        wave.set_word(op.operand(Role::Dst), 0, half, wave.active_lanes(half), &results[half & 1]);
+    }
     Ok(())
 }
 

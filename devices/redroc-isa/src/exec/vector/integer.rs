@@ -263,7 +263,7 @@ fn count_below(mask: u32, bit: usize, start: u32) -> u32 {
 }
 
 /// One byte of `v_perm_b32`'s result. Selectors 0 to 7 pick a byte of the two words, and 8 to 11 the sign of one of
-/// their four 16-bit values. 12 gives zero, and any other all ones. All cases are computed, so that the loop vectorises.
+/// their four 16-bit values. 12 gives zero, and any other all ones. All cases are computed, so that it vectorises.
 #[inline(always)]
 fn select_byte(high: u32, low: u32, selector: u32) -> u32 {
     let is_sign = selector >= 8;

@@ -49,6 +49,11 @@ extern "C" __global__ void five_products(int*) {
     for (int step = 0; step < 5; step++) {
 #ifdef __GFX9__
         asm volatile("v_mfma_i32_16x16x16i8 v[0:3], v4, v4, 0" : : : "v0", "v1", "v2", "v3", "v4");
+#elif defined(__GFX12__)
+        asm volatile("v_wmma_i32_16x16x16_iu4 v[0:7], v8, v8, 0"
+                     :
+                     :
+                     : "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8");
 #else
         asm volatile("v_wmma_i32_16x16x16_iu4 v[0:7], v[8:9], v[8:9], 0"
                      :

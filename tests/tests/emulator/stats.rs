@@ -73,7 +73,8 @@ const BANKS: [(&str, [u64; 2]); 14] = [
 
 #[test]
 fn cache_lines_bank_conflicts_and_matrix_instructions_are_counted() {
-    for (index, (processor, waves)) in [("gfx1100", 2), ("gfx90a", 1)].into_iter().enumerate() {
+    // Each GPU has its column of `LINES`, and the waves that 64 threads make on it.
+    for (processor, index, waves) in [("gfx1100", 0, 2), ("gfx90a", 1, 1), ("gfx1201", 0, 2)] {
         let file = tempfile::NamedTempFile::new().unwrap();
         if run_kernels(processor, file.path()).is_none() {
             continue;
@@ -85,6 +86,8 @@ fn cache_lines_bank_conflicts_and_matrix_instructions_are_counted() {
             assert_eq!(figures(kernel, ["lines touched", "lines needed"]), lines[index], "{kernel} on {processor}");
         }
         for (kernel, banks) in BANKS {
+            // RDNA 4 groups the lanes of a read as it does those of a write.
+            let banks = if (processor, kernel) == ("gfx1201", "staggered_reads") { [16, 8] } else { banks };
             assert_eq!(figures(kernel, ["bank cycles", "bank conflicts"]), banks, "{kernel} on {processor}");
         }
         assert_eq!(figures("five_products", ["launches", "matrix"]), [1, 5 * waves], "{processor}");

@@ -215,7 +215,7 @@ fn follow(
         match framework.parse_line(&line) {
             Some(Event::Started(name)) => stretch = Stretch::new(Some(name)),
             Some(Event::Skipping) => stretch.is_skipped = true,
-            // GoogleTest's summary repeats the lines of the cases that did not pass, which are then not the current one.
+            // The name is checked, since GoogleTest's summary repeats the lines of the cases that did not pass.
             Some(Event::Ended(name, status)) if stretch.case.as_deref() == Some(name) => {
                 stretch.keep(&line);
                 outcomes.insert(name.into(), stretch.outcome(status));

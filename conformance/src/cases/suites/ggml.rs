@@ -110,7 +110,8 @@ fn stratum(case: &Case) -> Option<String> {
 
     if operation.starts_with("MUL_MAT") {
         let multiplications = parameters.product(&["m", "n", "k", "bs", "nr", "o", "n_used"]);
-        let shape = (parameters.product(&["n"]) > MAX_VECTOR_COLUMNS, parameters.product(&["m"]) % TILE_ROWS == 0);
+        let has_whole_tiles = parameters.product(&["m"]).is_multiple_of(TILE_ROWS);
+        let shape = (parameters.product(&["n"]) > MAX_VECTOR_COLUMNS, has_whole_tiles);
         let scalar = parameters.text("type_a");
         (multiplications <= MAX_MULTIPLICATIONS).then(|| format!("{operation} {scalar} {shape:?}"))
     } else if operation == "FLASH_ATTN_EXT" {

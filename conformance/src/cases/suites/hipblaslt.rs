@@ -66,7 +66,7 @@ fn stratum(case: &Case) -> Option<String> {
     if let Some(group) = field(case, "name") {
         return Some(format!("{group} {}", first_type(case)));
     }
-    // The parameters are a number, or a tuple that is the rows, the columns, the type and more. Any others are not read.
+    // Only two forms of parameters are read: a number, and a tuple that starts with rows, columns and type.
     let values = case.parameters.strip_prefix("GetParam() = ")?.trim_matches(['(', ')']);
     let numbers: Vec<u32> = values.split(", ").map(|word| word.parse().ok()).collect::<Option<_>>()?;
     let (operation, _) = case.name.rsplit_once('/')?;

@@ -59,9 +59,10 @@ fn programs(setup: &mut Setup) -> Result<Vec<Program>> {
     Ok(PROGRAMS.map(program).into())
 }
 
-/// Takes the cases that AMD wrote for emulators. A stratum is one GoogleTest suite, which for a product is one shape of
-/// fragment and often one type.
+/// Takes the cases that AMD wrote for emulators, but of the batched dot products (DLRM) only the smoke tests, since the
+/// others take up to a minute each. A stratum is one GoogleTest suite, which for a product is one shape of fragment
+/// and often one type.
 fn stratum(case: &Case) -> Option<String> {
     let (suite, _) = case.name.split_once('.')?;
-    Some(suite.into())
+    (!suite.contains("RegressionDlrm")).then(|| suite.into())
 }

@@ -51,7 +51,8 @@ fn source_lanes(dpp: Dpp, half: usize) -> Lanes {
         RowPattern::WaveShiftRight => each(half, |lane| lane.checked_sub(1)),
         RowPattern::WaveRotateRight => each(half, |lane| Some((lane + 63) % 64)),
         // Each row reads the last lane of the row before it.
-        // The manuals do not say what the lanes before a broadcast's source read. rocWMMA's tests expect their own value.
+        // In both broadcasts, the rows before the source read themselves. The manuals are silent, but rocWMMA's
+        // tests expect it.
         RowPattern::Broadcast15 => each(half, |lane| Some(if lane >= 16 { (lane & !15) - 1 } else { lane })),
         RowPattern::Broadcast31 => each(half, |lane| Some(if lane >= 32 { 31 } else { lane })),
     }

@@ -117,12 +117,11 @@ fn dominant_matrix() -> Vec<f64> {
     matrix
 }
 
+/// Overwrites a right-hand side with the solution for a matrix.
+type Solve<'a> = &'a dyn Fn(Matrix<f32>, MatrixMut<f32>) -> redroc::Result<()>;
+
 /// Picks a solution, and has `solve` find it again from the right-hand side that the host works out.
-fn check_solution(
-    stream: &Stream,
-    matrix: &[f64],
-    solve: &dyn Fn(Matrix<f32>, MatrixMut<f32>) -> redroc::Result<()>,
-) -> Result<Outcome> {
+fn check_solution(stream: &Stream, matrix: &[f64], solve: Solve) -> Result<Outcome> {
     let solution = integers(4, ORDER, 9);
     let a = upload::<f32>(stream, matrix)?;
     let mut b = upload::<f32>(stream, &times_transposed(matrix, &solution, ORDER))?;

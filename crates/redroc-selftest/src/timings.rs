@@ -149,21 +149,21 @@ fn time_launches(stream: &Stream, waits_for_each: bool) -> Result<Outcome> {
 
 #[derive(Clone, Copy)]
 enum Direction {
-    ToGpu,
-    FromGpu,
-    WithinGpu,
+    Upload,
+    Download,
+    WithinDevice,
 }
 
 pub fn upload(stream: &Stream) -> Result<Outcome> {
-    time_copies(stream, Direction::ToGpu)
+    time_copies(stream, Direction::Upload)
 }
 
 pub fn download(stream: &Stream) -> Result<Outcome> {
-    time_copies(stream, Direction::FromGpu)
+    time_copies(stream, Direction::Download)
 }
 
 pub fn device_copy(stream: &Stream) -> Result<Outcome> {
-    time_copies(stream, Direction::WithinGpu)
+    time_copies(stream, Direction::WithinDevice)
 }
 
 /// The host's side is pinned memory. A copy within the GPU counts both the bytes read and those written.
@@ -177,15 +177,15 @@ fn time_copies(stream: &Stream, direction: Direction) -> Result<Outcome> {
         let mut other_on_gpu;
         let mut pinned;
         let (mut source, mut target, traffic) = match direction {
-            Direction::ToGpu => {
+            Direction::Upload => {
                 pinned = stream.alloc_pinned(len)?;
                 (pinned.as_view_mut(), on_gpu.as_view_mut(), bytes)
             }
-            Direction::FromGpu => {
+            Direction::Download => {
                 pinned = stream.alloc_pinned(len)?;
                 (on_gpu.as_view_mut(), pinned.as_view_mut(), bytes)
             }
-            Direction::WithinGpu => {
+            Direction::WithinDevice => {
                 other_on_gpu = stream.alloc_zeros(len)?;
                 (on_gpu.as_view_mut(), other_on_gpu.as_view_mut(), 2 * bytes)
             }

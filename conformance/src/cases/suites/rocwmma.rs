@@ -60,7 +60,7 @@ fn programs(setup: &mut Setup) -> Result<Vec<Program>> {
 }
 
 /// Takes the cases that AMD wrote for emulators, but of the batched dot products (DLRM) only the smoke tests, since the
-/// others take up to a minute each. A stratum is one GoogleTest suite, which for a product is one shape of fragment
+/// others are far too large. A stratum is one GoogleTest suite, which for a product is one shape of fragment
 /// and often one type.
 fn stratum(case: &Case) -> Option<String> {
     let (suite, _) = case.name.split_once('.')?;

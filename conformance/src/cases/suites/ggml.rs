@@ -23,12 +23,16 @@ pub const SUITE: Suite = Suite {
 
 /// The most multiplications in a small product or attention.
 const MAX_MULTIPLICATIONS: u64 = 1 << 24;
+/// The most elements in the left matrices of a small product.
+const MAX_WEIGHTS: u64 = 1 << 22;
 /// The most elements in a small case of any other operation.
 const MAX_ELEMENTS: u64 = 1 << 17;
 /// Up to this many columns, ggml multiplies a quantized matrix by one vector at a time.
 const MAX_VECTOR_COLUMNS: u64 = 8;
 /// ggml's kernel for float products on matrix cores takes only whole tiles, of 32 or 64 rows.
 const TILE_ROWS: u64 = 64;
+/// That kernel also sums in whole steps, of up to this many elements.
+const TILE_DEPTH: u64 = 128;
 
 /// The tiled kernels for quantized products (MMQ), for float products (MMF) and for flash attention.
 fn required_kernels(processor: &str) -> &'static [KernelFamily] {
@@ -110,10 +114,20 @@ fn stratum(case: &Case) -> Option<String> {
 
     if operation.starts_with("MUL_MAT") {
         let multiplications = parameters.product(&["m", "n", "k", "bs", "nr", "o", "n_used"]);
+        let columns = parameters.product(&["n"]);
         let has_whole_tiles = parameters.product(&["m"]).is_multiple_of(TILE_ROWS);
-        let shape = (parameters.product(&["n"]) > MAX_VECTOR_COLUMNS, has_whole_tiles);
         let scalar = parameters.text("type_a");
-        (multiplications <= MAX_MULTIPLICATIONS).then(|| format!("{operation} {scalar} {shape:?}"))
+        let shape = if ["f16", "bf16", "f32"].contains(&scalar) && has_whole_tiles {
+            // Each GPU uses its matrix cores for a narrow range of columns, so every range is a stratum.
+            let has_whole_steps = parameters.product(&["k"]).is_multiple_of(TILE_DEPTH);
+            format!("{} {has_whole_steps}", columns.min(32).next_power_of_two())
+        } else {
+            format!("{} {has_whole_tiles}", columns > MAX_VECTOR_COLUMNS)
+        };
+        // The host quantizes the matrices of all experts, used or not.
+        let weights = parameters.product(&["n_mats", "m", "k"]);
+        (multiplications <= MAX_MULTIPLICATIONS && weights <= MAX_WEIGHTS)
+            .then(|| format!("{operation} {scalar} {shape}"))
     } else if operation == "FLASH_ATTN_EXT" {
         let multiplications = parameters.product(&["hsk", "nh", "nr23", "kv", "nb"]);
         // Matrix cores are used for many queries, and on RDNA only if heads share their keys.

@@ -147,6 +147,14 @@ impl Error {
         self
     }
 
+    /// Adds a sentence of advice to the end of the message.
+    #[cfg(feature = "dnn")]
+    #[cold]
+    pub(crate) fn with_advice(mut self, advice: &str) -> Self {
+        self.details_mut().message += &format!(". {advice}");
+        self
+    }
+
     /// Attaches the compiler's log, unless that is empty.
     pub(crate) fn with_log(mut self, log: String) -> Self {
         self.details_mut().log = Some(log).filter(|log| !log.is_empty());

@@ -93,6 +93,8 @@ impl Device {
     pub fn variable(self) -> Option<(&'static str, &'static str)> {
         match self {
             Self::Emulated(Emulated { mode: Mode::Uncached, .. }) => Some(("REDROC_ALLOCATOR", "direct")),
+            // The remedy that `docs/dnn.md` gives for training a recurrent network on this GPU.
+            Self::Emulated(Emulated { gpus, .. }) if gpus.contains("gfx1010") => Some(("MIOPEN_RNNWRW_REDUCTION", "0")),
             _ => None,
         }
     }

@@ -8,7 +8,7 @@
 
 use std::ops::Range;
 
-use redroc::dnn::{Cell, Float, Hidden, Rnn, RnnConfig};
+use redroc::dnn::{Cell, Float, Hidden, Miopen, Rnn, RnnConfig, Shape, Tensor};
 
 use crate::host::{Host, Number, Rig};
 
@@ -203,6 +203,21 @@ fn an_lstm_matches<T: Number + Float>(rig: &mut Rig) {
 fn a_gru_matches<T: Number + Float>(rig: &mut Rig) {
     check::<T>(rig, Cell::Gru, [2, 1], UNEVEN, BIASED);
     check::<T>(rig, Cell::Gru, [2, 2], UNEVEN, BIASED);
+}
+
+#[test]
+#[ignore = "compiles a second GPU's kernels"]
+fn a_gpu_that_miopens_reduction_lacks_is_told_the_remedy() {
+    redroc_tests::isolated(&[("REDROC_EMU_GPUS", "gfx1010"), ("MIOPEN_RNNWRW_REDUCTION", "1")], || {
+        let stream = redroc::hip::HipContext::new(0).unwrap().default_stream();
+        let dnn = Miopen::new(stream.clone()).unwrap();
+        let rnn = Rnn::<f32>::new(&dnn, RnnConfig::new(Cell::Gru, 3, 4)).unwrap();
+        let weights = stream.alloc_zeros(rnn.weights_len()).unwrap();
+        let x = Tensor::zeros(&stream, Shape::new(&[4, 3]).unwrap()).unwrap();
+        let dy = Tensor::zeros(&stream, Shape::new(&[4, 4]).unwrap()).unwrap();
+        let error = rnn.forward_training(&weights, &[2, 2], &x, None).unwrap().backward(&dy, None).unwrap_err();
+        assert!(error.to_string().contains("set MIOPEN_RNNWRW_REDUCTION=0"), "{error}");
+    });
 }
 
 #[test]

@@ -12,6 +12,11 @@ use crate::Result;
 use crate::dnn::{Float, Tensor};
 use crate::hip::{DevicePtr, HipSlice};
 
+/// MIOpen sums the gradients of the biases with a kernel whose source lists the GPUs that it may be compiled for. The
+/// variable makes it use another. MIOpen's status does not tell that failure from others.
+const REDUCTION_ADVICE: &str = "If that reason is a kernel that does not compile for this GPU, \
+    set MIOPEN_RNNWRW_REDUCTION=0";
+
 /// The result of a backward pass.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -102,6 +107,7 @@ impl<T: Float> RnnTrace<'_, T> {
                     workspace.raw(), workspace.len(),
                     reserve.raw(), reserve.len(),
                 )}
+                .map_err(|error| error.with_advice(REDUCTION_ADVICE))
             })?;
             Ok(gradients)
         })

@@ -8,6 +8,7 @@ mod exit;
 mod registers;
 mod schedule;
 mod stats;
+mod targets;
 mod tearing;
 mod threads;
 

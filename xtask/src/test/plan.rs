@@ -68,9 +68,18 @@ const UNIT_TESTS_WITH_ROCM: [&str; 6] = [
 pub fn steps() -> Vec<Step> {
     let groups =
         [fetching(), tensors(), libraries(), conformance(), candle(), runtime(), kernels(), tools(), examples()];
-    let on_every_rdna = |suite: Suite| if suite.tests_the_gpu_in_ci(RDNA) { suite.full(OTHER_RDNA) } else { suite };
     let suites: Vec<Suite> = groups.into_iter().flatten().map(on_every_rdna).collect();
     suites.iter().flat_map(Suite::steps).collect()
+}
+
+/// Adds the other generations of RDNA to a suite that CI runs on [`RDNA`].
+fn on_every_rdna(suite: Suite) -> Suite {
+    let [_, _, with_matrix_cores @ ..] = OTHER_RDNA;
+    match suite.tests_the_gpu_in_ci(RDNA) {
+        false => suite,
+        true if suite.needs_matrix_cores() => suite.full(with_matrix_cores),
+        true => suite.full(OTHER_RDNA),
+    }
 }
 
 /// A program would fetch its own libraries. Fetching them all at once reads Debian's index once, and not for each.
@@ -117,6 +126,7 @@ fn libraries() -> Vec<Suite> {
         library(Sparse, "sparse").full([ROCM_6, ROCM_5]).hardware(),
         library(Smi, "smi").full([ROCM_6, ROCM_5]),
         library(Pressure, "memory_pressure"),
+        Suite::tests(Dnn, "reduction-advice", "--test dnn", "--ignored miopens_reduction").full([RDNA]),
         Suite::tests(Blas, "override-advice", "--test blas --test blaslt", "--ignored with_a_stand_in")
             .ci([Device::emulated("gfx1103", Mode::Plain)])
             .full([GFX1031]),
@@ -248,6 +258,7 @@ fn tools() -> Vec<Suite> {
         Suite::tests(Emulator, "encodings", "--test differential", "encodings::").with_own_gpus().ci([RDNA]),
         Suite::test(Emulator, "checker").with_own_gpus().ci([RDNA]).full(THOROUGH),
         Suite::test(Emulator, "emulator").ci([RDNA]).full(THOROUGH),
+        Suite::tests(Emulator, "every-gpu", "--test emulator", "--ignored targets::").full([RDNA]),
         Suite::test(Emulator, "opcodes").quick(),
         Suite::test(Emulator, "random_code").quick(),
         Suite::test(Nvidia, "maths").with_own_gpus().ci([RDNA]).full(THOROUGH),

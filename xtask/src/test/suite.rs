@@ -79,6 +79,11 @@ impl Suite {
         !self.has_own_gpus && self.runs.contains(&(Tier::Ci, device))
     }
 
+    /// Whether the suite tests hipBLASLt, which has no kernels for a GPU without matrix instructions.
+    pub fn needs_matrix_cores(&self) -> bool {
+        ["blaslt", "example-matmul_lt"].contains(&self.name.as_str())
+    }
+
     /// Runs on the host in the quick tier, and so in CI too.
     pub fn quick(self) -> Self {
         self.on(Tier::Quick, [Device::Host])
@@ -135,8 +140,9 @@ impl Suite {
 }
 
 /// Tests that need a particular emulated GPU, or its report of a fault, in programs that otherwise suit a real one.
-const EMULATOR_ONLY_TESTS: [&str; 5] = [
+const EMULATOR_ONLY_TESTS: [&str; 6] = [
     "faults::",
+    "a_gpu_that_miopens_reduction_lacks",
     "after_a_fault_every_call_is_an_error",
     "a_second_architecture_in_one_process",
     "an_unlisted_gpu_gets_bitcode",

@@ -176,6 +176,14 @@ fn auto_takes_the_gpu_that_an_installed_hip_reports() {
 }
 
 #[test]
+fn help_lists_the_emulated_gpus_and_memory_sets_their_size() {
+    let help = succeeds(&mut redroc("--help"));
+    assert!(redroc_targets::TARGETS.iter().all(|target| help.contains(target.processor)), "{help}");
+    assert!(help.contains("gfx1151  Radeon 8060S (Strix Halo), integrated"), "{help}");
+    assert_eq!(succeeds(&mut redroc("--rocm 7.2 --memory 1.5GiB exec -- printenv REDROC_EMU_MEMORY")), "1610612736\n");
+}
+
+#[test]
 fn impossible_options_are_refused() {
     fails(&mut redroc("--arch gfx803 exec -- true"), &["no gfx803", "gfx1100"]);
     fails(&mut redroc("--arch gfx1100,gfx1101 --gpus 3 exec -- true"), &["3 GPUs", "names 2"]);
@@ -184,5 +192,7 @@ fn impossible_options_are_refused() {
     fails(&mut redroc("--check --suppressions /no/such/file exec -- true"), &["cannot read /no/such/file"]);
     fails(&mut redroc("--time-limit=-1 exec -- true"), &["number of seconds"]);
     fails(&mut redroc("--rocm ../7 fetch"), &["such as 7.2"]);
+    fails(&mut redroc("--memory 8 exec -- true"), &["such as 8GiB"]);
+    fails(&mut redroc("--device amd --memory 8GiB exec -- true"), &["emulated GPUs"]);
     fails(&mut redroc("--gpus 0 exec -- true"), &["--gpus"]);
 }

@@ -89,14 +89,15 @@ fn each_gpu_runs_its_own_code_and_that_of_its_generic_target() {
 #[test]
 fn a_gpu_has_the_memory_that_it_is_given() {
     const MIB: usize = 1 << 20;
-    emulated("gfx1100", "only").env("REDROC_EMU_MEMORY", (512 * MIB).to_string()).run(|| {
+    emulated("gfx1100", "only").env("REDROC_EMU_MEMORY", (1024 * MIB).to_string()).run(|| {
         let context = HipContext::new(0).unwrap();
         let stream = context.default_stream();
-        assert_eq!(context.properties().total_memory, 512 * MIB);
+        assert_eq!(context.properties().total_memory, 1024 * MIB);
 
-        let first = stream.alloc_zeros::<u8>(300 * MIB).unwrap();
-        assert_eq!(stream.alloc_zeros::<u8>(300 * MIB).unwrap_err().kind(), ErrorKind::OutOfMemory);
+        // The sizes leave room for the memory that HIP takes for itself.
+        let first = stream.alloc_zeros::<u8>(600 * MIB).unwrap();
+        assert_eq!(stream.alloc_zeros::<u8>(600 * MIB).unwrap_err().kind(), ErrorKind::OutOfMemory);
         drop(first);
-        assert_eq!(stream.alloc_zeros::<u8>(400 * MIB).unwrap().len(), 400 * MIB);
+        assert_eq!(stream.alloc_zeros::<u8>(800 * MIB).unwrap().len(), 800 * MIB);
     });
 }

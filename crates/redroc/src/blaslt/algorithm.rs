@@ -176,7 +176,7 @@ impl HipBlasLt {
     }
 
     /// The GPU's processor, such as `gfx1100`.
-    fn processor(&self) -> &str {
+    pub(super) fn processor(&self) -> &str {
         self.stream.context().properties().arch.processor()
     }
 
@@ -185,7 +185,8 @@ impl HipBlasLt {
     /// # Safety
     ///
     /// This handle must have found `algorithm`, for the problem that matrices over these views make
-    /// with these options. `d` must be borrowed mutably.
+    /// with these options. The factors must be in the problem's order, and have the room of
+    /// [`padded_factors`](Self::padded_factors). `d` must be borrowed mutably.
     pub(super) unsafe fn run<T: Element, D: Element>(
         &self,
         algorithm: &Algorithm,
@@ -194,8 +195,6 @@ impl HipBlasLt {
         options: &MatmulOptions<D>,
     ) -> Result<()> {
         let Descriptors { problem, desc, layouts, .. } = &*algorithm.descriptors;
-        // For a row-major `d` the problem is `dᵀ = bᵀ·aᵀ`, so the factors change places.
-        let [a, b] = if problem.transposed { [b, a] } else { [a, b] };
         // Without a `c`, `beta` scales the old contents of `d`.
         let c = options.c.map_or(d, |c| c.view);
         let bias = options.bias.filter(|_| problem.fused_bias).map(|bias| bias.values);

@@ -25,7 +25,7 @@ use super::problem::Problem;
 use super::{Activation, Algorithm, Element, MatmulOptions, MatmulPref};
 use crate::Result;
 use crate::hip::library::own_kernels::OwnKernels;
-use crate::hip::{HipStream, HipViewMut};
+use crate::hip::{DevicePtr, HipStream, HipViewMut};
 use crate::matrix::{Layout, Matrix, MatrixMut, Order};
 
 /// The workspace that `HipBlasLt::new` allows a kernel. The size is a choice, and only limits which kernels are
@@ -113,7 +113,8 @@ impl HipBlasLt {
     ///   for another product, if the GPU cannot reach a buffer, or while the stream is capturing.
     /// - [`Unsupported`](crate::ErrorKind::Unsupported) if hipBLASLt finds no algorithm for the product, or has no
     ///   kernels for the GPU.
-    /// - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the workspace cannot be allocated.
+    /// - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the workspace, or on RDNA 4 a factor's padded copy, cannot
+    ///   be allocated.
     pub fn matmul<T: Element, D: Element>(
         &self,
         a: Matrix<T>,
@@ -172,6 +173,11 @@ impl HipBlasLt {
         // This is also `None` if hipRTC is not installed, and `relu` then does the pass on the host.
         let relu_kernel = if has_relu { self.relu_kernel::<D>()? } else { None };
 
+        // For a row-major `d` the problem is `dᵀ = bᵀ·aᵀ`, so the factors change places.
+        let factors = if problem.transposed { [b.view, a.view] } else { [a.view, b.view] };
+        let copies = self.padded_factors(&problem, factors)?;
+        let factors = std::array::from_fn(|index| copies[index].as_ref().map_or(factors[index], DevicePtr::as_view));
+
         if let Some(bias) = options.bias
             && !problem.fused_bias
         {
@@ -183,8 +189,8 @@ impl HipBlasLt {
             options = options.accumulate(1.0);
         }
 
-        // SAFETY: the algorithm is this handle's, for the problem that these arguments make.
-        unsafe { self.run(&algorithm, [a.view, b.view], d.as_matrix().view, &options) }?;
+        // SAFETY: the algorithm is this handle's, for the problem that these arguments make. The factors are padded.
+        unsafe { self.run(&algorithm, factors, d.as_matrix().view, &options) }?;
 
         if has_relu {
             // SAFETY: the kernel is for `D`, and the problem was made from `d`.

@@ -35,7 +35,8 @@
 // 1. `problem` checks the operands and `options`, and restates the product with a column-major result.
 // 2. `algorithm` asks hipBLASLt which kernel suits that problem, through the owned descriptors of `descriptor`. The
 //    answer is cached.
-// 3. `algorithm` runs the kernel, on a library handle from the pool in `handle`.
+// 3. `algorithm` runs the kernel, on a library handle from the pool in `handle`. On RDNA 4, `overread` may first
+//    copy a factor.
 // 4. `relu` applies ReLU, if that is the activation.
 
 mod algorithm;
@@ -44,6 +45,7 @@ mod element;
 mod handle;
 mod matmul;
 mod options;
+mod overread;
 mod problem;
 mod relu;
 mod status;

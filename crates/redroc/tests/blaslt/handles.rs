@@ -53,7 +53,10 @@ fn workspace_is_provided_within_the_preference() {
         // number of algorithms, and 256 is the most that a search returns.
         let case = Case { beta: 1.0, bias: Bias::PerColumn, ..Case::new([9, 7, 1024], [Order::RowMajor; 3]) };
         let by_default = case.run::<f16, f16>(&handle(), Some(256)).unwrap();
-        assert!(by_default.iter().any(|algorithm| algorithm.workspace_bytes() > 0), "{by_default:?}");
+        // Workspace is for kernels that split a sum among workgroups, and ROCm 7.2 has none for RDNA 4.
+        let has_split_sums = !stream().context().properties().arch.processor().starts_with("gfx12");
+        let uses_workspace = by_default.iter().any(|algorithm| algorithm.workspace_bytes() > 0);
+        assert!(uses_workspace || !has_split_sums, "{by_default:?}");
         // The preference's argument is the most bytes of workspace that an algorithm may use.
         let no_workspace = HipBlasLt::with_pref(MatmulPref::new(0).unwrap(), stream()).unwrap();
         assert!(case.run::<f16, f16>(&no_workspace, Some(4)).unwrap().iter().all(|found| found.workspace_bytes() == 0));

@@ -43,9 +43,8 @@ pub fn print_summary(jobs: &[Job], outcomes: &[Outcome], elapsed: Duration) -> R
     let passed: usize = outcomes.iter().map(|outcome| outcome.tests.passed).sum();
     let failed: usize = outcomes.iter().map(|outcome| outcome.tests.failed).sum();
     println!("\n{} steps in {:.0} s", jobs.len(), elapsed.as_secs_f64());
-    // The same form as a test program's closing line, which tools that read a CI log look for.
-    let is_success = outcomes.iter().all(|outcome| outcome.verdict == Verdict::Passed);
-    println!("test result: {}. {passed} passed; {failed} failed;", if is_success { "ok" } else { "FAILED" });
+    // Tools that read a CI log look for a closing line of this form.
+    println!("{passed} passed, {failed} failed");
 
     let failures = jobs.iter().zip(outcomes).filter(|(_, outcome)| matches!(outcome.verdict, Verdict::Failed(_)));
     let failures = Vec::from_iter(failures.map(|(job, _)| format!("  {}: see {}", job.name, job.log.display())));

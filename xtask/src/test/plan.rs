@@ -115,6 +115,7 @@ fn tensors() -> Vec<Suite> {
 
 fn libraries() -> Vec<Suite> {
     let library = |area, name| Suite::test(area, name).ci([RDNA]).full(THOROUGH);
+    let advice = |targets| Suite::tests(Blas, "override-advice", targets, "--ignored with_a_stand_in");
     // Debian's MIOpen 6.4 cannot compile kernels. Debian's ROCm 5.7 has only some of the libraries.
     let mut suites = vec![
         library(Dnn, "dnn").hardware(),
@@ -127,9 +128,9 @@ fn libraries() -> Vec<Suite> {
         library(Smi, "smi").full([ROCM_6, ROCM_5]),
         library(Pressure, "memory_pressure"),
         Suite::tests(Dnn, "reduction-advice", "--test dnn", "--ignored miopens_reduction").full([RDNA]),
-        Suite::tests(Blas, "override-advice", "--test blas --test blaslt", "--ignored with_a_stand_in")
-            .ci([Device::emulated("gfx1103", Mode::Plain)])
-            .full([GFX1031]),
+        advice("--test blas --test blaslt --test rand --test sparse").ci([Device::emulated("gfx1103", Mode::Plain)]),
+        // hipBLASLt has no kernels for this GPU's relative either.
+        advice("--test blas --test rand --test sparse").full([GFX1031]),
         // This rocBLAS has one common index, and is patched to use gfx1030's kernels on gfx1031.
         Suite::tests(Blas, "blas-products", "--test blas", "gemm::products_match_the_host::s")
             .full(["gfx1010", "gfx1031"].map(|gpu| Device::with_rocm(gpu, "5.7"))),

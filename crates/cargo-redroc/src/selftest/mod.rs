@@ -6,7 +6,6 @@
 //! HIP's state, and a new one takes the rest of the group. [`report`] writes the outcomes as Markdown, under what
 //! [`machine`] says of the host.
 
-mod embedded_code;
 mod machine;
 mod report;
 mod supervise;
@@ -106,8 +105,7 @@ impl Run {
 
         let checks = &group.checks[assignment.first_check..];
         for (index, check) in checks.iter().enumerate() {
-            let mut lack_of_kernels = None;
-            let stop = match self.next_outcome(&mut worker, &mut lack_of_kernels) {
+            let stop = match self.next_outcome(&mut worker) {
                 Ok(Outcome::Failed(cause)) => Stop { description: worker.with_output(&cause), is_hang: false },
                 Ok(outcome) => {
                     self.report.add(group.name, check.name, outcome);
@@ -116,10 +114,7 @@ impl Run {
                 }
                 Err(stop) => stop,
             };
-            match lack_of_kernels {
-                Some(lack) if !stop.is_hang => self.report.add(group.name, check.name, Outcome::Unsupported(lack)),
-                _ => self.add_stop(group, check.name, stop),
-            }
+            self.add_stop(group, check.name, stop);
             return index + 1;
         }
         if let Err(stop) = worker.finish() {
@@ -140,13 +135,12 @@ impl Run {
         }
     }
 
-    /// Waits for the current check to end. `lack_of_kernels` is set if the worker expects it to fail for that reason.
-    fn next_outcome(&mut self, worker: &mut Worker, lack_of_kernels: &mut Option<String>) -> Result<Outcome, Stop> {
+    /// Waits for the current check to end.
+    fn next_outcome(&mut self, worker: &mut Worker) -> Result<Outcome, Stop> {
         loop {
             match worker.receive()? {
                 Message::Outcome(outcome) => return Ok(outcome),
                 Message::Library(file) => _ = self.report.libraries.insert(file),
-                Message::LacksKernels(lack) => *lack_of_kernels = Some(lack),
                 _ => {}
             }
         }

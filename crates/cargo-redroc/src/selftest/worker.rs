@@ -13,7 +13,6 @@ use redroc_selftest::{Check, GROUPS, Outcome, Stream};
 use redroc_sys::{Library, hip};
 use serde::{Deserialize, Serialize};
 
-use super::embedded_code::lack_of_kernels;
 use crate::cli::Options;
 use crate::{device, start};
 
@@ -57,8 +56,6 @@ pub enum Message {
     Ready,
     /// The file name of a library that the current check uses, which shows its version.
     Library(String),
-    /// That library has no kernels for the GPU, which would explain a failure.
-    LacksKernels(String),
     /// The current check has ended, and the next begins.
     Outcome(Outcome),
 }
@@ -155,9 +152,6 @@ fn run_check(check: &Check, stream: &Stream) -> Result<Outcome> {
     }
     for file in files {
         Message::Library(file).send()?;
-    }
-    if let Some(lack) = check.libraries.iter().find_map(|library| lack_of_kernels(library, stream.context())) {
-        Message::LacksKernels(lack).send()?;
     }
 
     let error = match (check.run)(stream) {

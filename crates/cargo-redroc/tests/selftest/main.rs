@@ -89,7 +89,7 @@ fn auto_takes_the_installed_rocm_and_an_absent_library_is_no_failure() {
 
 #[test]
 fn a_library_without_kernels_for_the_gpu_is_no_failure() {
-    // Debian builds no library for this GPU. rocBLAS is refused with an error, and rocRAND crashes.
+    // Debian builds no library for this GPU.
     let install = install();
     let mut command = redroc(&install, "--device amd selftest --only rocblas,rocrand");
     let report = Report::of(command.env("REDROC_EMU_GPUS", "gfx1103"), 0);

@@ -23,6 +23,21 @@ pub(crate) fn select(mut bytes: &[u8], gpu: &Arch) -> Result<CodeObject> {
     select_uncompressed(bytes, gpu)
 }
 
+/// The architectures that the bundle at the start of `bytes` has code for.
+#[cfg(any(feature = "rand", feature = "solver", feature = "sparse"))]
+pub(crate) fn architectures(mut bytes: &[u8]) -> Result<Vec<Arch>> {
+    if bytes.starts_with(COMPRESSED) {
+        return uncompressed_architectures(&container::decompress(&mut bytes).map_err(flaw_to_error)?);
+    }
+    uncompressed_architectures(bytes)
+}
+
+#[cfg(any(feature = "rand", feature = "solver", feature = "sparse"))]
+fn uncompressed_architectures(mut bytes: &[u8]) -> Result<Vec<Arch>> {
+    let entries = container::entries(&mut bytes).map_err(flaw_to_error)?;
+    Ok(entries.into_iter().filter_map(|(target, _)| arch_of_target(target)).collect())
+}
+
 fn select_uncompressed(mut bytes: &[u8], gpu: &Arch) -> Result<CodeObject> {
     if !bytes.starts_with(PLAIN) {
         // Not a bundle, so it should be a single code object.

@@ -13,7 +13,7 @@ use super::kind::{Kind, Pseudo, Quasi};
 use crate::hip::call::forget_last_error;
 use crate::hip::handle::Handle;
 use crate::hip::library::own_kernels::OwnKernels;
-use crate::hip::library::{StreamBound, create};
+use crate::hip::library::{StreamBound, create, embedded_code};
 use crate::hip::{HipStream, HipView, LaunchConfig, Pod};
 use crate::{Error, ErrorKind, Result};
 
@@ -55,8 +55,9 @@ impl RocRand {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Unavailable`] if rocRAND cannot be loaded, [`ErrorKind::InvalidArgument`] if the stream is
-    /// capturing a graph, and rocRAND's own error if it cannot make a generator.
+    /// [`ErrorKind::Unavailable`] if rocRAND cannot be loaded, [`ErrorKind::Unsupported`] if it has no kernels for the
+    /// GPU, [`ErrorKind::InvalidArgument`] if the stream is capturing a graph, and rocRAND's own error if it cannot
+    /// make a generator.
     pub fn new(seed: u64, stream: Arc<HipStream>) -> Result<Self> {
         Self::pseudo(Pseudo::default(), seed, stream)
     }
@@ -92,6 +93,7 @@ impl RocRand {
     }
 
     fn create(kind: Kind, stream: Arc<HipStream>) -> Result<Self> {
+        embedded_code::check(&rocrand::LIBRARY, stream.context())?;
         let handle = StreamBound::create(&rocrand::LIBRARY, stream, |stream| {
             // `create!` pairs the new generator with its destructor, which `unless_faulted` skips after a GPU fault.
             // SAFETY: the call writes a new handle, which nothing else owns.

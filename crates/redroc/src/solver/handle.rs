@@ -17,6 +17,7 @@ use crate::blas::{Fill, RocBlas};
 use crate::hip::HipStream;
 use crate::hip::call::c_text;
 use crate::hip::library::Span;
+use crate::hip::library::embedded_code;
 
 /// The most members in one call. Kernels number the members along a grid's second or third axis, which some GPUs limit
 /// to this.
@@ -91,10 +92,10 @@ impl RocSolver {
     ///
     /// # Errors
     ///
-    /// As for [`RocBlas::new`], and [`Unavailable`](crate::ErrorKind::Unavailable) if rocSOLVER is not installed.
+    /// As for [`RocBlas::new`], for rocSOLVER as well as for rocBLAS.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
         let blas = RocBlas::new(stream)?;
-        crate::hip::loading::load(&redroc_sys::rocsolver::LIBRARY)?;
+        embedded_code::check(&redroc_sys::rocsolver::LIBRARY, blas.stream().context())?;
         Ok(Self { blas, version: library_version()? })
     }
 

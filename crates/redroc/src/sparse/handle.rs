@@ -12,7 +12,7 @@ use redroc_sys::rocsparse::{self, _rocsparse_handle, rocsparse_handle, rocsparse
 
 use crate::hip::call::Status;
 use crate::hip::handle::Handle;
-use crate::hip::library::{Span, StreamBound, create};
+use crate::hip::library::{Span, StreamBound, create, embedded_code};
 use crate::hip::{DevicePtr, HipSlice, HipStream};
 use crate::{Error, ErrorKind, Result};
 
@@ -53,9 +53,11 @@ impl RocSparse {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Unavailable`] if rocSPARSE cannot be loaded, [`ErrorKind::InvalidArgument`] if the stream is
-    /// capturing a graph, and rocSPARSE's own error if it cannot make a handle.
+    /// [`ErrorKind::Unavailable`] if rocSPARSE cannot be loaded, [`ErrorKind::Unsupported`] if it has no kernels for
+    /// the GPU, [`ErrorKind::InvalidArgument`] if the stream is capturing a graph, and rocSPARSE's own error if it
+    /// cannot make a handle.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
+        embedded_code::check(&rocsparse::LIBRARY, stream.context())?;
         let mut version = 0;
         // `create!` pairs a constructor with the destructor that runs on drop. `unless_faulted` skips it after a fault.
         let handle = StreamBound::create(&rocsparse::LIBRARY, stream, |stream| {

@@ -168,3 +168,9 @@ fn a_quasi_random_normal_fill_needs_no_scratch_if_its_words_fit_its_elements() {
         assert_eq!(peak(), before);
     });
 }
+
+#[test]
+#[ignore = "needs an unpatched HIP, on a gfx1031 or gfx1103"]
+fn a_gpu_with_a_stand_in_is_told_the_override() {
+    assert_refused(RocRand::new(1, stream()), &["no kernels", "HSA_OVERRIDE_GFX_VERSION=", "REDROC_SKIP_CHECKS=1"]);
+}

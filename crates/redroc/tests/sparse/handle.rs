@@ -137,3 +137,10 @@ fn a_capture_on_another_stream_does_no_lasting_harm() {
         stream.clone_dtoh(&x).map(|x| assert_eq!(x, [1.0, 2.0]))
     });
 }
+
+#[test]
+#[ignore = "needs an unpatched HIP, on a gfx1031 or gfx1103"]
+fn a_gpu_with_a_stand_in_is_told_the_override() {
+    let refusal = RocSparse::new(crate::common::handles::stream());
+    assert_refused(refusal, &["no kernels", "HSA_OVERRIDE_GFX_VERSION=", "REDROC_SKIP_CHECKS=1"]);
+}

@@ -5,6 +5,8 @@
 //! [`submit`](HipStream::submit), which orders the buffers and locks the stream.
 
 pub(crate) mod check;
+#[cfg(any(feature = "rand", feature = "solver", feature = "sparse"))]
+pub(crate) mod embedded_code;
 #[cfg(feature = "rtc")]
 pub(crate) mod own_kernels;
 #[cfg(any(feature = "blas", feature = "sparse"))]

@@ -66,7 +66,7 @@ pub(crate) enum Rank {
     /// The kernels that a library's handle has compiled.
     #[allow(dead_code, reason = "only the maths libraries have this lock")]
     OwnKernels,
-    /// The names of the maths libraries that have been loaded.
+    /// The lists of the maths libraries that have been loaded, and of those that have been checked against a GPU.
     #[allow(dead_code, reason = "only the maths libraries have this lock")]
     LoadedLibraries,
     /// The compilations that are running.

@@ -43,6 +43,12 @@ impl NextFunction {
         if address.is_null() {
             // SAFETY: the name is a C string. The C library has it, and a lookup that succeeds allocates nothing.
             address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) };
+            // If this library was loaded as another's dependency, the C library may come before it. The name's first
+            // definition in the process is then not this library's.
+            if address.is_null() {
+                // SAFETY: as above.
+                address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, self.name.as_ptr()) };
+            }
             self.address.store(address, Relaxed);
         }
         // SAFETY: the caller names the type.

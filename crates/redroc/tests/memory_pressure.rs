@@ -109,10 +109,6 @@ fn each_library_starts_and_runs_its_first_kernels_on_a_full_gpu() {
         on_a_full_gpu(|| solver.lu(a)?.solve(MatrixMut::new(&mut result, square)?));
         assert_eq!(stream.clone_dtoh(&result).unwrap(), [2.0, 0.0, 0.0, 4.0]);
 
-        let lt = on_a_full_gpu(|| HipBlasLt::new(stream.clone()));
-        on_a_full_gpu(|| lt.matmul(a, a, MatrixMut::new(&mut result, square)?, MatmulOptions::new()));
-        assert_eq!(stream.clone_dtoh(&result).unwrap(), [4.0, 0.0, 0.0, 16.0]);
-
         let sparse = on_a_full_gpu(|| RocSparse::new(stream.clone()));
         // Row offsets, columns and values of the 4×4 matrix that reverses a vector.
         let reversal = Csr::<f32>::from_host(&stream, (4, 4), &[0, 1, 2, 3, 4], &[3, 2, 1, 0], &[1.0; 4]).unwrap();
@@ -137,6 +133,21 @@ fn each_library_starts_and_runs_its_first_kernels_on_a_full_gpu() {
         let dnn = on_a_full_gpu(|| Miopen::new(stream.clone()));
         on_a_full_gpu(|| dnn.activation(Activation::Relu, &x, &mut y));
         assert_eq!(stream.clone_dtoh(&y.as_view()).unwrap(), [0.0, 3.0].repeat(4));
+    });
+}
+
+#[test]
+fn blaslt_starts_and_runs_its_first_kernel_on_a_full_gpu() {
+    child().run(|| {
+        let stream = stream();
+        let values = stream.clone_htod(&[2.0f32, 0.0, 0.0, 4.0]).unwrap();
+        let mut result = stream.alloc_zeros::<f32>(4).unwrap();
+        let square = Layout::col_major(2, 2);
+        let a = Matrix::new(&values, square).unwrap();
+
+        let lt = on_a_full_gpu(|| HipBlasLt::new(stream.clone()));
+        on_a_full_gpu(|| lt.matmul(a, a, MatrixMut::new(&mut result, square)?, MatmulOptions::new()));
+        assert_eq!(stream.clone_dtoh(&result).unwrap(), [4.0, 0.0, 0.0, 16.0]);
     });
 }
 

@@ -50,6 +50,11 @@ impl Device {
         Self::Emulated(Emulated { gpus, rocm, mode: Mode::Plain })
     }
 
+    /// Whether it is an emulated GPU of RDNA 1 or 2.
+    pub fn lacks_matrix_cores(self) -> bool {
+        matches!(self, Self::Emulated(Emulated { gpus, .. }) if gpus.starts_with("gfx10"))
+    }
+
     /// The end of a step's name, such as `/gfx90a/uncached` or `/gfx1101+gfx90a/6.4`. It leaves out the defaults.
     pub fn name_suffix(self) -> String {
         let Emulated { gpus, rocm, mode } = match self {

@@ -15,7 +15,7 @@ use super::area::Area::*;
 use super::device::Device::{self, Host};
 use super::device::{Mode, NEWEST_ROCM};
 use super::step::Step;
-use super::suite::Suite;
+use super::suite::{Suite, UsesHipBlasLt};
 use crate::{RELEASES, conformance};
 
 // Each device has two GPUs, since some tests need a second. Every maths library has kernels for gfx1100, whose waves
@@ -74,12 +74,7 @@ pub fn steps() -> Vec<Step> {
 
 /// Adds the other generations of RDNA to a suite that CI runs on [`RDNA`].
 fn on_every_rdna(suite: Suite) -> Suite {
-    let [_, _, with_matrix_cores @ ..] = OTHER_RDNA;
-    match suite.tests_the_gpu_in_ci(RDNA) {
-        false => suite,
-        true if suite.needs_matrix_cores() => suite.full(with_matrix_cores),
-        true => suite.full(OTHER_RDNA),
-    }
+    if suite.tests_the_gpu_in_ci(RDNA) { suite.full(OTHER_RDNA) } else { suite }
 }
 
 /// A program would fetch its own libraries. Fetching them all at once reads Debian's index once, and not for each.
@@ -120,13 +115,13 @@ fn libraries() -> Vec<Suite> {
     let mut suites = vec![
         library(Dnn, "dnn").hardware(),
         Suite::test(Blas, "blas").ci([RDNA, CDNA]).full(THOROUGH).full([CDNA_3, ROCM_6, ROCM_5]).hardware(),
-        library(Blas, "blaslt").full([ROCM_6]).hardware(),
+        library(Blas, "blaslt").using_hipblaslt(UsesHipBlasLt::Throughout).full([ROCM_6]).hardware(),
         library(Fft, "fft").full([ROCM_6]).hardware(),
         library(Rand, "rand").full([ROCM_6]).hardware(),
         library(Solver, "solver").full([ROCM_6, ROCM_5]).hardware(),
         library(Sparse, "sparse").full([ROCM_6, ROCM_5]).hardware(),
         library(Smi, "smi").full([ROCM_6, ROCM_5]),
-        library(Pressure, "memory_pressure"),
+        library(Pressure, "memory_pressure").using_hipblaslt(UsesHipBlasLt::InSomeTests),
         Suite::tests(Dnn, "reduction-advice", "--test dnn", "--ignored miopens_reduction").full([RDNA]),
         advice("--test blas --test blaslt --test rand --test sparse").ci([Device::emulated("gfx1103", Mode::Plain)]),
         // hipBLASLt has no kernels for this GPU's relative either.
@@ -248,7 +243,11 @@ fn tools() -> Vec<Suite> {
         Suite::test(Command, "selftest").ci([Host]),
         Suite::tests(Command, "selftest-whole", "--test selftest", "--ignored").full([Host]),
         Suite::test(Command, "cli").with_own_gpus().ci([RDNA]).full(THOROUGH),
-        Suite::tests(Docs, "doctests", "--doc", "").ci([RDNA]).full(THOROUGH).hardware(),
+        Suite::tests(Docs, "doctests", "--doc", "")
+            .using_hipblaslt(UsesHipBlasLt::InSomeTests)
+            .ci([RDNA])
+            .full(THOROUGH)
+            .hardware(),
         Suite::tests(Emulator, "differential", "--test differential", "--skip encodings::")
             .ci([RDNA, CDNA, CDNA_3])
             .full(THOROUGH)
@@ -278,7 +277,6 @@ fn examples() -> Vec<Suite> {
         (Dnn, "multi_tensor"),
         (Blas, "rocblas_basic"),
         (Blas, "sgemm"),
-        (Blas, "matmul_lt"),
         (Rand, "normal"),
         (Fft, "fft"),
         (Solver, "solve"),
@@ -291,6 +289,8 @@ fn examples() -> Vec<Suite> {
     for (area, name) in of_libraries {
         suites.push(Suite::example(area, name).ci([RDNA]).full(THOROUGH).hardware());
     }
+    let matmul_lt = Suite::example(Blas, "matmul_lt").using_hipblaslt(UsesHipBlasLt::Throughout);
+    suites.push(matmul_lt.ci([RDNA]).full(THOROUGH).hardware());
     for name in of_rust_kernels {
         suites.push(Suite::example(Kernels, name).ci([RDNA_CHECKED, CDNA_CHECKED]).ci(OTHER_RDNA).hardware());
     }

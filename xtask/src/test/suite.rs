@@ -7,6 +7,16 @@ use super::area::Area;
 use super::device::Device;
 use super::step::{Step, Tier, Work, Workspace};
 
+/// How much of a suite needs hipBLASLt, which has no kernels for a GPU without matrix instructions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum UsesHipBlasLt {
+    No,
+    /// The tests with `blaslt` in their names. They are skipped on such a GPU.
+    InSomeTests,
+    /// The suite is left out on such a GPU.
+    Throughout,
+}
+
 pub struct Suite {
     name: String,
     area: Area,
@@ -16,6 +26,7 @@ pub struct Suite {
     runs_alone: bool,
     downloads_model: bool,
     has_own_gpus: bool,
+    uses_hipblaslt: UsesHipBlasLt,
 }
 
 impl Suite {
@@ -28,6 +39,7 @@ impl Suite {
             runs_alone: false,
             downloads_model: false,
             has_own_gpus: false,
+            uses_hipblaslt: UsesHipBlasLt::No,
         }
     }
 
@@ -79,9 +91,8 @@ impl Suite {
         !self.has_own_gpus && self.runs.contains(&(Tier::Ci, device))
     }
 
-    /// Whether the suite tests hipBLASLt, which has no kernels for a GPU without matrix instructions.
-    pub fn needs_matrix_cores(&self) -> bool {
-        ["blaslt", "example-matmul_lt"].contains(&self.name.as_str())
+    pub fn using_hipblaslt(self, uses_hipblaslt: UsesHipBlasLt) -> Self {
+        Self { uses_hipblaslt, ..self }
     }
 
     /// Runs on the host in the quick tier, and so in CI too.
@@ -114,7 +125,10 @@ impl Suite {
     }
 
     pub fn steps(&self) -> impl Iterator<Item = Step> {
-        self.runs.iter().map(|&(tier, device)| Step {
+        let can_run = |&&(_, device): &&(Tier, Device)| {
+            self.uses_hipblaslt != UsesHipBlasLt::Throughout || !device.lacks_matrix_cores()
+        };
+        self.runs.iter().filter(can_run).map(|&(tier, device)| Step {
             name: format!("{}{}", self.name, device.name_suffix()),
             area: self.area,
             tier,
@@ -135,14 +149,21 @@ impl Suite {
             *filters += " --include-ignored";
             filters.extend(EMULATOR_ONLY_TESTS.map(|name| format!(" --skip {name}")));
         }
+        if let Work::Tests { filters, .. } = &mut work
+            && self.uses_hipblaslt == UsesHipBlasLt::InSomeTests
+            && device.lacks_matrix_cores()
+        {
+            *filters += " --skip blaslt";
+        }
         work
     }
 }
 
 /// Tests that need a particular emulated GPU, or its report of a fault, in programs that otherwise suit a real one.
-const EMULATOR_ONLY_TESTS: [&str; 6] = [
+const EMULATOR_ONLY_TESTS: [&str; 7] = [
     "faults::",
     "a_gpu_that_miopens_reduction_lacks",
+    "a_gpu_with_a_stand_in",
     "after_a_fault_every_call_is_an_error",
     "a_second_architecture_in_one_process",
     "an_unlisted_gpu_gets_bitcode",

@@ -53,7 +53,7 @@ impl Child {
         // The test harness names each test's thread after the test.
         let thread = std::thread::current();
         let test_name = thread.name().unwrap();
-        command.args([test_name, "--exact", "--nocapture"]).env(PART_VARIABLE, part);
+        command.args([test_name, "--exact", "--nocapture", "--include-ignored"]).env(PART_VARIABLE, part);
         Self { command, part: part.into() }
     }
 

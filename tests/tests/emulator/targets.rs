@@ -30,14 +30,17 @@ const GPUS: [(&str, u32, u32, bool, Option<&str>); 18] = [
 ];
 
 /// Each thread writes its six coordinates as decimal digits, by way of the last words of 64 KiB of shared memory.
+/// It needs no device library, since Debian's compiler has none for some generic targets.
 const COORDINATES: &str = r#"
 extern "C" __global__ void coordinates(unsigned* out) {
     __shared__ unsigned words[16384];
-    unsigned thread = threadIdx.x + 5 * (threadIdx.y + 4 * threadIdx.z);
-    unsigned workgroup = blockIdx.x + 2 * (blockIdx.y + 3 * blockIdx.z);
-    words[16383 - thread] = threadIdx.x + 10 * threadIdx.y + 100 * threadIdx.z;
+    dim3 item(__builtin_amdgcn_workitem_id_x(), __builtin_amdgcn_workitem_id_y(), __builtin_amdgcn_workitem_id_z());
+    dim3 group(__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_workgroup_id_y(), __builtin_amdgcn_workgroup_id_z());
+    unsigned thread = item.x + 5 * (item.y + 4 * item.z);
+    unsigned workgroup = group.x + 2 * (group.y + 3 * group.z);
+    words[16383 - thread] = item.x + 10 * item.y + 100 * item.z;
     __syncthreads();
-    unsigned position = blockIdx.x + 10 * blockIdx.y + 100 * blockIdx.z;
+    unsigned position = group.x + 10 * group.y + 100 * group.z;
     out[60 * workgroup + 59 - thread] = 1000 * position + words[16383 - (59 - thread)];
 }"#;
 
@@ -49,7 +52,7 @@ fn digits([width, height, depth]: [u32; 3]) -> impl Iterator<Item = u32> {
 fn assert_runs_code_for(arch: &str) {
     let context = HipContext::new(0).unwrap();
     let stream = context.default_stream();
-    let code = Compiler::new().arch(arch.parse::<Arch>().unwrap()).compile(COORDINATES).unwrap();
+    let code = Compiler::new().option("-nogpulib").arch(arch.parse::<Arch>().unwrap()).compile(COORDINATES).unwrap();
     let function = context.load_module(&code).unwrap().load_function("coordinates").unwrap();
     let mut out = stream.alloc_zeros::<u32>(24 * 60).unwrap();
     let config = LaunchConfig { grid_dim: (2, 3, 4), block_dim: (5, 4, 3), shared_mem_bytes: 0 };

@@ -1,17 +1,20 @@
 //! Holds the arguments of a launch by candle, and checks them as they are read. The reader is the kernel's
-//! [adapter](crate::adapters): a host function that does the kernel's work by calling `redroc-ops`.
+//! [adapter](crate::adapters): a host function that turns the launch into an operation.
 //!
 //! The `cudarc` stand-in records each argument that candle pushes as a [`Value`]. An adapter gets them all in a
-//! [`Launch`], and takes each as an [`Arg`], whose methods convert it to a size, a layout or a tensor. A conversion
-//! checks the argument's kind, and that a buffer is large enough for its tensor.
+//! [`Launch`], and takes each as an [`Arg`], whose methods convert it to a size, a layout, an operand or a tensor. A
+//! conversion checks the argument's kind, and that a buffer is large enough. An *operand* only names a buffer, and is
+//! for work that can be deferred. A *tensor* has a real address, and so needs a launch that is
+//! [within a session](Launch::within).
 //!
-//! Whoever creates a `Launch` promises that each buffer and bare address is live memory on the stream's GPU, and that
-//! all other work on that memory is on this stream.
+//! Whoever creates a `Launch` promises that each address is the stream's handle, or live memory on its GPU that no
+//! other stream uses.
 
 use std::fmt;
 use std::sync::Arc;
 
 use redroc::hip::{DeviceAddress, HipStream, LaunchConfig};
+use redroc_fusion::{Kind, Operand, Operation, Session};
 use redroc_ops::{DType, Expr, Layout, Tensor, TensorMut};
 use smallvec::SmallVec;
 
@@ -45,12 +48,30 @@ pub enum Value<'a> {
 }
 
 /// What an adapter is given. Creating one is `unsafe`, so that making tensors of its arguments can be safe.
+#[derive(Clone, Copy)]
 pub(crate) struct Launch<'a> {
     pub stream: &'a Stream,
     /// candle's grid. It was planned for candle's CUDA kernel, with 32-lane waves, so it is never launched. An adapter
     /// reads it only for a size that is in no argument.
     config: LaunchConfig,
     values: &'a [Value<'a>],
+    session: Option<&'a dyn RealAddresses>,
+}
+
+/// What an adapter needs of a [`Session`], without that type's own lifetime.
+trait RealAddresses {
+    fn read(&self, address: DeviceAddress, bytes: usize) -> redroc::Result<DeviceAddress>;
+    fn modify(&self, address: DeviceAddress, bytes: usize) -> redroc::Result<DeviceAddress>;
+}
+
+impl RealAddresses for Session<'_> {
+    fn read(&self, address: DeviceAddress, bytes: usize) -> redroc::Result<DeviceAddress> {
+        self.read(address, bytes)
+    }
+
+    fn modify(&self, address: DeviceAddress, bytes: usize) -> redroc::Result<DeviceAddress> {
+        self.modify(address, bytes)
+    }
 }
 
 impl<'a> Launch<'a> {
@@ -58,7 +79,19 @@ impl<'a> Launch<'a> {
     ///
     /// As for [`Kernel::launch`](crate::Kernel::launch).
     pub unsafe fn new(stream: &'a Stream, config: LaunchConfig, values: &'a [Value<'a>]) -> Self {
-        Self { stream, config, values }
+        Self { stream, config, values, session: None }
+    }
+
+    /// The same launch, for an adapter that enqueues its own kernels.
+    pub fn within(self, session: &'a Session) -> Self {
+        Self { session: Some(session), ..self }
+    }
+
+    /// Submits an operation on operands of this launch.
+    #[inline(always)]
+    pub fn submit<const N: usize>(&self, kind: Kind, inputs: [Operand; N], output: Operand) -> Result<()> {
+        // SAFETY: the launch's caller promises the addresses. candle gives no kernel an output that overlaps an input.
+        Ok(unsafe { self.stream.queue().submit(Operation::new(kind, inputs, output)) }?)
     }
 
     /// The number of workgroups along x in candle's grid.
@@ -71,16 +104,17 @@ impl<'a> Launch<'a> {
         self.config.grid_dim.1 as usize
     }
 
-    /// The stream, as `redroc-ops` takes it.
+    /// The stream, as `redroc-ops` takes it, for a launch that is within a session.
     pub fn hip(&self) -> &'a Arc<HipStream> {
-        self.stream.hip()
+        debug_assert!(self.session.is_some(), "only a session may use the stream");
+        self.stream.queue().stream()
     }
 
     /// All the arguments, of which there must be `N`.
     pub fn args<const N: usize>(&self) -> Result<[Arg<'a>; N]> {
         let given = self.values.len();
         ensure!(given == N, "it takes {N} arguments, but {given} were given");
-        Ok(std::array::from_fn(|position| Arg { value: &self.values[position], position }))
+        Ok(std::array::from_fn(|position| Arg { value: &self.values[position], position, session: self.session }))
     }
 }
 
@@ -89,6 +123,7 @@ impl<'a> Launch<'a> {
 pub(crate) struct Arg<'a> {
     value: &'a Value<'a>,
     position: usize,
+    session: Option<&'a dyn RealAddresses>,
 }
 
 impl<'a> Arg<'a> {
@@ -183,18 +218,40 @@ impl<'a> Arg<'a> {
         }
     }
 
+    /// An operand with any layout. candle passes most outputs by `&`, so any buffer may be one.
+    #[inline]
+    pub fn operand(self, dtype: DType, layout: Layout) -> Result<Operand> {
+        Ok(Operand { address: self.address(layout.buffer_len(), dtype.size())?, dtype, layout })
+    }
+
+    /// A contiguous, row-major operand.
+    #[inline]
+    pub fn dense_operand(self, dtype: DType, shape: &[usize]) -> Result<Operand> {
+        self.operand(dtype, Layout::contiguous(shape)?)
+    }
+
+    fn session(self) -> &'a dyn RealAddresses {
+        self.session.expect("an adapter that needs real addresses is `immediate`")
+    }
+
+    /// The real address of `bytes` to read, from `address` on. That is this argument's, or one that it stands for.
+    pub fn real_address(self, address: DeviceAddress, bytes: usize) -> Result<DeviceAddress> {
+        Ok(self.session().read(address, bytes)?)
+    }
+
     /// A tensor with any layout, to read.
     pub fn tensor(self, dtype: DType, layout: Layout) -> Result<Tensor<'a>> {
-        let address = self.address(layout.buffer_len(), dtype.size())?;
+        let len = layout.buffer_len();
+        let address = self.real_address(self.address(len, dtype.size())?, len.saturating_mul(dtype.size()))?;
         // SAFETY: a buffer was checked to hold the layout. The launch's caller promises the rest.
         Ok(unsafe { Tensor::from_raw(address, dtype, layout) }?)
     }
 
-    /// A tensor with any layout, to write. candle passes most outputs by `&`, so any buffer is accepted.
-    pub fn tensor_mut(self, dtype: DType, layout: Layout) -> Result<TensorMut<'a>> {
-        let address = self.address(layout.buffer_len(), dtype.size())?;
-        // SAFETY: as in `tensor`. candle gives no kernel an output that overlaps an input.
-        Ok(unsafe { TensorMut::from_raw(address, dtype, layout) }?)
+    /// Like [`operand`](Self::operand), with a real address, to write.
+    pub fn real_output(self, dtype: DType, layout: Layout) -> Result<Operand> {
+        let operand = self.operand(dtype, layout)?;
+        let bytes = operand.layout.buffer_len().saturating_mul(dtype.size());
+        Ok(Operand { address: self.session().modify(operand.address, bytes)?, ..operand })
     }
 
     /// A contiguous, row-major tensor, to read.
@@ -204,11 +261,14 @@ impl<'a> Arg<'a> {
 
     /// A contiguous, row-major tensor, to write.
     pub fn dense_mut(self, dtype: DType, shape: &[usize]) -> Result<TensorMut<'a>> {
-        self.tensor_mut(dtype, Layout::contiguous(shape)?)
+        let Operand { address, layout, .. } = self.real_output(dtype, Layout::contiguous(shape)?)?;
+        // SAFETY: as in `tensor`. candle gives no kernel an output that overlaps an input.
+        Ok(unsafe { TensorMut::from_raw(address, dtype, layout) }?)
     }
 }
 
 /// A layout from candle's unsigned strides.
+#[inline(always)]
 pub(crate) fn strided_layout(shape: &[usize], strides: &[usize]) -> Result<Layout> {
     // The cast makes a huge stride negative. It would then reach before the buffer, which `Layout::new` refuses.
     Ok(Layout::new(shape, bytemuck::cast_slice(strides), 0)?)

@@ -7,11 +7,11 @@
 //!
 //! - **By name.** Upstream's modules are PTX, which candle passes to `cudarc` unread. Here each
 //!   [`Module`] is only a tag, which the `cudarc` stand-in hands back. A kernel's name then selects an
-//!   *adapter*: a function that checks candle's arguments, makes tensors of them and calls `redroc-ops`.
+//!   *adapter*: a function that checks candle's arguments, and makes an operation of them.
 //! - **As C functions**, for quantized products and mixtures of experts. They are in [`ffi`].
 //! - **As cuBLAS calls**, which the `cudarc` stand-in turns into a [`Product`].
 //!
-//! All three enqueue their work on the GPU's one [`Stream`].
+//! All three submit their work to the GPU's one [`Stream`], where `redroc-fusion` defers and fuses it.
 //!
 //! ```
 //! use candle_kernels::{Module, UNARY};
@@ -22,10 +22,8 @@
 //! ```
 
 mod adapters;
-mod faults;
 pub mod ffi;
 mod gemm;
-mod held_copies;
 mod late_errors;
 mod launch;
 mod module;

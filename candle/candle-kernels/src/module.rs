@@ -1,6 +1,6 @@
 //! Stands in for the PTX modules of *upstream*, the published candle-kernels crate, and finds their kernels by name.
 //!
-//! Here a module's "PTX" is only a tag, and a kernel is an *adapter*: a host closure that calls `redroc-ops`.
+//! Here a module's "PTX" is only a tag, and a kernel is an *adapter*: a host closure that makes an operation.
 //!
 //! For every launch, candle passes a module's [`ptx`](Module::ptx) and a kernel's name to `cudarc`. The stand-in finds
 //! the module again with [`Module::tagged`], and asks it for the [`Kernel`]. The first time, the module offers the name
@@ -136,9 +136,9 @@ impl Kernel {
     ///
     /// # Safety
     ///
-    /// Each [`Value::Buffer`] must describe live memory on the stream's GPU, and an address that is
-    /// passed as an integer must be valid for all that the kernel accesses through it. All other work on that
-    /// memory must be on this stream. The input of `quantize_q8_1` must stay as it is until its
+    /// Each address must be a handle of the stream's queue, or else live memory on its GPU for all that the kernel
+    /// accesses through it, which no other stream uses.
+    /// The input of `quantize_q8_1` must stay as it is until its
     /// product is launched.
     #[inline]
     pub unsafe fn launch(&self, stream: &Stream, config: LaunchConfig, values: &[Value]) -> Result<()> {

@@ -4,35 +4,24 @@
 //! work is in order without any tracking. The `cudarc` stand-in owns one [`Stream`] for each GPU, and passes it to
 //! every kernel's launch.
 //!
-//! Beside the HIP stream, a [`Stream`] has three helpers, and its methods keep them up to date:
-//!
-//! - [`HeldCopies`] batches small copies. It is flushed whenever the HIP stream is handed out.
-//! - [`LateErrors`] keeps the errors of calls that cannot return one.
-//! - [`Faults`] repeats a kernel's fault to every thread that had work on the stream.
+//! All work goes through the stream's [`Queue`]. Beside that, [`LateErrors`] keeps the errors of calls that cannot
+//! return one.
 
 use std::ffi::c_void;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once};
 
-use redroc::blas::RocBlas;
-use redroc::hip::{DeviceAddress, DevicePtr, HipContext, HipSlice, HipStream};
-use redroc_ops::__batch::RowCopy;
+use redroc::hip::{HipContext, HipStream};
+use redroc_fusion::{Fusion, Queue};
 
-use crate::faults::Faults;
-use crate::held_copies::HeldCopies;
 use crate::late_errors::LateErrors;
 use crate::{Error, Result};
 
-/// A HIP stream, with its rocBLAS handle and the errors that it has yet to report.
-///
-/// It may hold small copies back, so that several share a launch. Each method that gives access to
-/// the HIP stream enqueues those copies first.
+/// The queue of one GPU, and the errors that it has yet to report.
 #[derive(Debug)]
 pub struct Stream {
-    hip: Arc<HipStream>,
-    held_copies: HeldCopies,
-    blas: OnceLock<RocBlas>,
+    queue: Queue,
     late_errors: LateErrors,
-    faults: Faults,
+    sharing: Once,
 }
 
 impl Stream {
@@ -40,99 +29,29 @@ impl Stream {
     ///
     /// # Errors
     ///
-    /// If HIP cannot create a stream on this GPU.
+    /// If HIP cannot create a stream on this GPU, or `REDROC_FUSION` has an unknown value.
     pub fn new(context: &Arc<HipContext>) -> redroc::Result<Self> {
         let hip = context.new_stream()?;
         // Any later attempt to capture this stream into a graph fails, with this text as the reason.
         hip.__forbid_capture("it is candle's, and a graph could not keep candle's tensors alive");
-        Ok(Self {
-            hip,
-            held_copies: HeldCopies::default(),
-            blas: OnceLock::new(),
-            late_errors: LateErrors::default(),
-            faults: Faults::new(context.ordinal()),
-        })
+        let queue = Queue::new(hip, Fusion::from_environment()?)?;
+        Ok(Self { queue, late_errors: LateErrors::default(), sharing: Once::new() })
     }
 
-    /// The HIP stream, for work that the caller enqueues straight away.
-    ///
-    /// Call this again for each operation, since more copies may be held back in between. To keep the
-    /// stream, use [`share`](Self::share).
+    /// The buffers and the pending work.
     #[inline]
-    pub fn hip(&self) -> &Arc<HipStream> {
-        self.faults.note_pending_work();
-        self.keep_copy_error(self.held_copies.flush(&self.hip));
-        &self.hip
+    pub fn queue(&self) -> &Queue {
+        &self.queue
     }
 
-    /// Makes `call`, which must wait for the HIP stream that it is given.
-    ///
-    /// # Errors
-    ///
-    /// If `call` fails. Also a [`Fault`](redroc::ErrorKind::Fault) if another thread's wait has found
-    /// a kernel's fault while this thread had work on the stream.
-    pub fn wait(&self, call: impl FnOnce(&Arc<HipStream>) -> redroc::Result<()>) -> redroc::Result<()> {
-        self.keep_copy_error(self.held_copies.flush(&self.hip));
-        self.faults.wait(|| call(&self.hip))
-    }
-
-    /// The HIP stream, for a caller that keeps it. After this call, no copy is ever held back.
+    /// The HIP stream, for a caller that may use it at any time. After this call, no work is ever deferred.
     pub fn share(&self) -> &Arc<HipStream> {
-        self.keep_copy_error(self.held_copies.disable(&self.hip));
-        &self.hip
-    }
-
-    /// Allocates memory for this stream's work, and returns it with its address. Release it with
-    /// [`free`](Self::free), and not by dropping it.
-    ///
-    /// # Errors
-    ///
-    /// If the GPU has too little free memory, or HIP fails.
-    ///
-    /// # Safety
-    ///
-    /// Each byte must be written before it is read.
-    #[inline]
-    pub unsafe fn alloc(&self, bytes: usize) -> redroc::Result<(HipSlice<u8>, DeviceAddress)> {
-        // SAFETY: the caller's promise.
-        let memory = unsafe { self.hip.alloc(bytes) }?;
-        let address = memory.device_ptr(&self.hip)?;
-        Ok((memory, address))
-    }
-
-    /// Releases memory from [`alloc`](Self::alloc), as soon as no held copy needs it.
-    #[inline]
-    pub fn free(&self, memory: HipSlice<u8>) {
-        self.keep_copy_error(self.held_copies.free(&self.hip, memory));
-    }
-
-    /// Holds a copy back to share a launch. If this returns `false`, the caller must enqueue the copy.
-    ///
-    /// # Safety
-    ///
-    /// The copy's buffers must come from [`alloc`](Self::alloc).
-    pub(crate) unsafe fn try_hold(&self, copy: RowCopy) -> Result<bool> {
-        // SAFETY: the caller's promise.
-        Ok(unsafe { self.held_copies.try_hold(&self.hip, copy) }?)
-    }
-
-    /// Keeps the error of a flush for later. The `copy2d` launches that it belongs to have already returned.
-    #[inline]
-    fn keep_copy_error(&self, result: redroc::Result<()>) {
-        if let Err(error) = result {
-            self.fail(format!("`copy2d`: {error}").into());
-        }
-    }
-
-    /// The rocBLAS handle of this stream. The first call loads the library.
-    pub(crate) fn blas(&self) -> Result<&RocBlas> {
-        // This comes first even if the handle exists: it enqueues the held copies ahead of the caller's product.
-        let hip = self.hip();
-        if let Some(blas) = self.blas.get() {
-            return Ok(blas);
-        }
-        let blas = RocBlas::new(hip.clone())?;
-        Ok(self.blas.get_or_init(|| blas))
+        self.sharing.call_once(|| {
+            if let Err(error) = self.queue.share() {
+                self.fail(error.into());
+            }
+        });
+        self.queue.stream()
     }
 
     /// The handle that the [`ffi`](crate::ffi) functions take. It is this value's address.

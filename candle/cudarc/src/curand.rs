@@ -79,14 +79,15 @@ impl CudaRng {
         let address = self.stream.address_of(out).map_err(CurandError::new)?;
 
         let mut generator = self.generator.lock();
+        let session = self.stream.queue().session()?;
         let generator = match &mut *generator {
             Some(generator) => generator,
-            none => none.insert(RocRand::new(self.seed, self.stream.inner().hip().clone())?),
+            none => none.insert(RocRand::new(self.seed, session.stream().clone())?),
         };
 
-        // `hip` also enqueues any small copies that the stream has held back, so they run before the fill.
-        // SAFETY: `out` has these elements and stays borrowed, and all work on it is on this stream.
-        let mut buffer = unsafe { HipSlice::borrow_raw(self.stream.inner().hip(), address, out.len()) };
+        let address = session.overwrite(address, out.len() * size_of::<T>())?;
+        // SAFETY: the session holds these elements, and all work on them is on this stream.
+        let mut buffer = unsafe { HipSlice::borrow_raw(session.stream(), address, out.len()) };
         Ok(draw(generator, &mut buffer)?)
     }
 }

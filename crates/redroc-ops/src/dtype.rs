@@ -37,7 +37,24 @@ pub enum DType {
 }
 
 impl DType {
+    /// Its name, which is also that of its C++ type.
+    pub(crate) const fn name(self) -> &'static str {
+        match self {
+            Self::U8 => "u8",
+            Self::I16 => "i16",
+            Self::U32 => "u32",
+            Self::I32 => "i32",
+            Self::I64 => "i64",
+            Self::F8E4M3 => "f8e4m3",
+            Self::F16 => "f16",
+            Self::BF16 => "bf16",
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+        }
+    }
+
     /// Bytes per element.
+    #[inline]
     pub const fn size(self) -> usize {
         match self {
             Self::U8 | Self::F8E4M3 => 1,
@@ -48,6 +65,7 @@ impl DType {
     }
 
     /// Whether this is a floating-point type.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F8E4M3 | Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
@@ -67,6 +85,11 @@ impl DType {
             (Self::I16, Self::I32) | (Self::I32, Self::I16) => Self::I32,
             _ => Self::I64,
         }
+    }
+
+    /// The compute type of an elementwise expression with this output and these inputs.
+    pub(crate) fn promote_all(self, inputs: impl IntoIterator<Item = Self>) -> Self {
+        inputs.into_iter().fold(self.compute_type(), Self::promote)
     }
 
     /// The integer type of the same size. Operations that only move elements use it, so that all types of one
@@ -98,18 +121,7 @@ impl DType {
 /// The names are also those of the C++ types, so a `DType` can be printed as a template argument.
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::U8 => "u8",
-            Self::I16 => "i16",
-            Self::U32 => "u32",
-            Self::I32 => "i32",
-            Self::I64 => "i64",
-            Self::F8E4M3 => "f8e4m3",
-            Self::F16 => "f16",
-            Self::BF16 => "bf16",
-            Self::F32 => "f32",
-            Self::F64 => "f64",
-        })
+        f.write_str(self.name())
     }
 }
 

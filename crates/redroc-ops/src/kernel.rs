@@ -66,12 +66,18 @@ pub(crate) struct Source {
     file: SourceFile,
     headers: &'static [SourceFile],
     /// Keyed by the GPU's ordinal and the instantiation's name. Kernels stay loaded until the program ends.
-    loaded: RwLock<FxHashMap<String, Kernel>>,
+    loaded: RwLock<FxHashMap<String, Kernel<'static>>>,
 }
 
 /// One instantiation of a kernel template, loaded on one GPU.
 #[derive(Clone, Copy)]
-pub(crate) struct Kernel(&'static HipFunction);
+pub(crate) struct Kernel<'f>(&'f HipFunction);
+
+impl<'f> From<&'f HipFunction> for Kernel<'f> {
+    fn from(function: &'f HipFunction) -> Self {
+        Self(function)
+    }
+}
 
 /// How many kernels this process has compiled or found in the disk cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -117,7 +123,7 @@ impl Source {
     }
 
     /// The instantiation with this C++ name, loaded on a stream's GPU.
-    pub fn kernel(&'static self, stream: &HipStream, name: fmt::Arguments) -> Result<Kernel> {
+    pub fn kernel(&'static self, stream: &HipStream, name: fmt::Arguments) -> Result<Kernel<'static>> {
         // Each thread reuses one string for its keys, so that finding a loaded kernel allocates nothing.
         thread_local!(static KEY: RefCell<String> = const { RefCell::new(String::new()) });
         let context = stream.context();
@@ -153,7 +159,7 @@ impl Source {
 
     /// Compiles one instantiation for a GPU, counts it in the statistics, and loads it there.
     #[cold]
-    fn load(&self, context: &Arc<HipContext>, name: &str) -> Result<HipFunction> {
+    pub fn load(&self, context: &Arc<HipContext>, name: &str) -> Result<HipFunction> {
         let start = Instant::now();
         let code = self.instantiation(name).compile(Compiler::new().device(context), &context.properties().arch)?;
 
@@ -165,6 +171,8 @@ impl Source {
             stats.compile_time += start.elapsed();
         }
         drop(stats);
+        #[cfg(feature = "tracing")]
+        tracing::info!(kernel = name, from_disk_cache = code.was_cached(), time = ?start.elapsed(), "compiled");
 
         context.load_module(&code)?.load_function(name)
     }
@@ -189,8 +197,13 @@ pub(crate) fn multiprocessors(stream: &HipStream) -> usize {
     stream.context().properties().multiprocessors as usize
 }
 
-impl Kernel {
-    fn bind<'a>(self, stream: &'a Arc<HipStream>, arguments: &[&'a dyn Argument]) -> LaunchArgs<'a> {
+impl<'f> Kernel<'f> {
+    fn bind<'a>(self, stream: &'a Arc<HipStream>, arguments: &[&'a dyn Argument]) -> LaunchArgs<'a>
+    where
+        'f: 'a,
+    {
+        #[cfg(feature = "tracing")]
+        tracing::debug!(kernel = self.0.name(), "launch");
         let mut launch = stream.launch_builder(self.0);
         for argument in arguments {
             argument.add_to(&mut launch);
@@ -226,7 +239,13 @@ impl Kernel {
         arguments: &[&dyn Argument],
         fault: &'static Fault,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.bind(stream, arguments).__launch_reporting(config, fault) }
+        let redirected = crate::reports::redirected(fault);
+        let mut launch = self.bind(stream, arguments);
+        match &redirected {
+            // SAFETY: the caller's promise, and that of whoever supplied the word.
+            Some(report) => unsafe { launch.arg(report).launch(config) },
+            // SAFETY: the caller's promise.
+            None => unsafe { launch.__launch_reporting(config, fault) },
+        }
     }
 }

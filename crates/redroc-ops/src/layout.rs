@@ -15,6 +15,20 @@ use crate::{ensure, invalid};
 /// One value for each axis. Up to six, which is as many axes as one launch walks, need no allocation.
 pub(crate) type PerAxis<T> = SmallVec<[T; 6]>;
 
+/// A layout holds this many axes without an allocation. It is then small enough to be moved without a call, and a
+/// framework makes and moves several for every operation.
+const INLINE_AXES: usize = 4;
+type Axes<T> = SmallVec<[T; INLINE_AXES]>;
+
+/// Like `SmallVec::from_slice`, which calls `memcpy` however few the numbers are.
+#[inline(always)]
+fn axes_from<T: Copy + Default>(numbers: &[T]) -> Axes<T> {
+    if numbers.len() > INLINE_AXES {
+        return Axes::from_slice(numbers);
+    }
+    Axes::from_buf_and_len(std::array::from_fn(|axis| numbers.get(axis).copied().unwrap_or_default()), numbers.len())
+}
+
 /// A shape, with a stride for each axis and the offset of the first element, counted in elements.
 ///
 /// Strides may be zero or negative. Every element's position in the buffer is from 0 to `isize::MAX`.
@@ -28,8 +42,8 @@ pub(crate) type PerAxis<T> = SmallVec<[T; 6]>;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
-    shape: PerAxis<usize>,
-    strides: PerAxis<isize>,
+    shape: Axes<usize>,
+    strides: Axes<isize>,
     offset: usize,
     len: usize,
     /// One past the highest position of any element.
@@ -39,6 +53,7 @@ pub struct Layout {
 /// The number of elements in a shape, which must fit in `isize`.
 ///
 /// The check counts an empty axis as 1, so that the product of any subset of the lengths fits too.
+#[inline]
 fn element_count(shape: &[usize]) -> Result<usize> {
     let mut product = 1isize;
     for &len in shape {
@@ -54,13 +69,17 @@ impl Layout {
     /// # Errors
     ///
     /// Fails if the product of the lengths, leaving out any zeros, exceeds `isize::MAX`.
+    #[inline]
     pub fn contiguous(shape: &[usize]) -> Result<Self> {
         let len = element_count(shape)?;
-        let mut strides: PerAxis<isize> = smallvec![1; shape.len()];
-        for axis in (1..shape.len()).rev() {
-            strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
+        let mut strides: Axes<isize> = axes_from(bytemuck::cast_slice(shape));
+        let mut step = 1;
+        // Each stride starts as its axis's length.
+        for stride in strides.iter_mut().rev() {
+            let len = std::mem::replace(stride, step);
+            step *= len.max(1);
         }
-        Ok(Self { shape: PerAxis::from_slice(shape), strides, offset: 0, len, end: len })
+        Ok(Self { shape: axes_from(shape), strides, offset: 0, len, end: len })
     }
 
     /// A layout with any strides and offset.
@@ -69,11 +88,11 @@ impl Layout {
     ///
     /// Fails if `shape` and `strides` differ in length, if the shape is too large for
     /// [`contiguous`](Self::contiguous), or if an element's position is not in `0..isize::MAX`.
+    #[inline]
     pub fn new(shape: &[usize], strides: &[isize], offset: usize) -> Result<Self> {
         ensure!(shape.len() == strides.len(), "the shape {shape:?} and the strides {strides:?} differ in length");
         let len = element_count(shape)?;
-        let mut layout =
-            Self { shape: PerAxis::from_slice(shape), strides: PerAxis::from_slice(strides), offset, len, end: 0 };
+        let mut layout = Self { shape: axes_from(shape), strides: axes_from(strides), offset, len, end: 0 };
         if len == 0 {
             // There are no positions to check, so these are cleared: a layout derived from this one must not
             // compute with unchecked strides.
@@ -103,11 +122,13 @@ impl Layout {
     }
 
     /// The length of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// The stride of each axis, in elements.
+    #[inline]
     pub fn strides(&self) -> &[isize] {
         &self.strides
     }
@@ -133,11 +154,13 @@ impl Layout {
     }
 
     /// How many elements a buffer must have to hold this layout: one past the highest position.
+    #[inline]
     pub fn buffer_len(&self) -> usize {
         self.end
     }
 
     /// Whether the elements are row-major with no gaps, at any offset.
+    #[inline]
     pub fn is_contiguous(&self) -> bool {
         if self.is_empty() {
             return true;
@@ -279,6 +302,7 @@ impl Layout {
     }
 
     /// Each axis's length and stride, from the outermost in.
+    #[inline]
     pub(crate) fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }
@@ -321,7 +345,8 @@ impl Layout {
 
     /// Whether no two elements share a position, by a sufficient test: each stride must be greater than the
     /// span of all the axes with smaller strides.
-    pub(crate) fn is_disjoint(&self) -> bool {
+    #[doc(hidden)]
+    pub fn __is_disjoint(&self) -> bool {
         if self.is_contiguous() {
             return true;
         }

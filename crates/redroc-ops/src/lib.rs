@@ -62,6 +62,9 @@
 // - The *index type* is the type of a kernel's offsets: `i32` where they all fit, which is faster, or `i64`.
 // - The *compute type* is the type that arithmetic is done in. It is `f32` for the narrower floats.
 
+#[doc(hidden)]
+#[path = "fused/mod.rs"]
+pub mod __fused;
 mod compile;
 mod copy;
 mod dtype;
@@ -76,6 +79,7 @@ mod matvec;
 mod normalise;
 mod quantized;
 mod reduce;
+mod reports;
 mod rope;
 mod scan;
 mod scatter;
@@ -102,6 +106,8 @@ pub use quantized::dequantize::{dequantize, dequantize_rows};
 pub use quantized::format::{BlockFormat, Quantized};
 pub use quantized::product::{matvec_quantized, matvec_quantized_routed};
 pub use reduce::{Reduction, reduce};
+#[doc(hidden)]
+pub use reports::ReportWord as __ReportWord;
 pub use rope::{Pairing, rope};
 pub use scan::{Scan, scan};
 pub use scatter::{index_add, scatter, scatter_add};

@@ -219,7 +219,7 @@ impl<'a> TensorMut<'a> {
     /// The last step of every public constructor. Overlapping elements would make threads race.
     fn check_disjoint(tensor: Tensor<'a>) -> Result<Self> {
         ensure!(
-            tensor.layout.is_disjoint(),
+            tensor.layout.__is_disjoint(),
             "the shape {:?} with strides {:?} cannot be written, since its axes overlap",
             tensor.shape(),
             tensor.layout.strides()

@@ -24,6 +24,7 @@ const REACH: &[(&str, &[Area])] = &[
     ("crates/redroc/src/solver/", &[Unit, Docs, Package, Solver, Pressure]),
     ("crates/redroc/src/sparse/", &[Unit, Docs, Package, Sparse, Pressure]),
     ("crates/redroc-ops/", &[Unit, Docs, Package, Tensors, Candle, Command]),
+    ("crates/redroc-fusion/", &[Unit, Docs, Package, Candle]),
     ("crates/redroc-selftest/", &[Unit, Package, Command]),
     ("crates/redroc-array/", &[Unit, Docs, Package, Tensors]),
     ("kernels/", &[Unit, Docs, Package, Kernels]),

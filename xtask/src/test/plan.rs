@@ -33,6 +33,7 @@ const RDNA_SUPPRESSED: Device = Device::emulated(TWO_GFX1100, Mode::CheckedWithS
 const CDNA_SUPPRESSED: Device = Device::emulated(TWO_GFX90A, Mode::CheckedWithSuppressions);
 const RDNA_SCATTERED: Device = Device::emulated(TWO_GFX1100, Mode::Scattered);
 const CDNA_SCATTERED: Device = Device::emulated(TWO_GFX90A, Mode::Scattered);
+const RDNA_4: Device = Device::emulated("gfx1201,gfx1201", Mode::Plain);
 const GFX1031: Device = Device::emulated("gfx1031", Mode::Plain);
 const ROCM_6: Device = Device::with_rocm(TWO_GFX1100, "6.4");
 const ROCM_5: Device = Device::with_rocm(TWO_GFX1100, "5.7");
@@ -40,13 +41,16 @@ const ROCM_5: Device = Device::with_rocm(TWO_GFX1100, "5.7");
 /// Where the full tier runs nearly every suite: at both wave sizes, with the checker and without.
 const THOROUGH: [Device; 4] = [RDNA, CDNA, RDNA_SUPPRESSED, CDNA_SUPPRESSED];
 
+/// Both wave sizes, for a suite that must be clean under the checker with nothing suppressed.
+const CHECKED: [Device; 2] = [RDNA_CHECKED, CDNA_CHECKED];
+
 /// One GPU of each other generation of RDNA: 1, 2, 3.5 and 4. CI runs a slice on them, and the full tier runs all that
 /// CI runs on [`RDNA`].
 const OTHER_RDNA: [Device; 4] = [
     Device::emulated("gfx1010,gfx1010", Mode::Plain),
     Device::emulated("gfx1030,gfx1030", Mode::Plain),
     Device::emulated("gfx1151,gfx1151", Mode::Plain),
-    Device::emulated("gfx1201,gfx1201", Mode::Plain),
+    RDNA_4,
 ];
 
 /// Where the full tier also runs our own kernels: with each workgroup's waves far apart, to show a missing barrier.
@@ -56,13 +60,15 @@ const SCATTERED: [Device; 2] = [RDNA_SCATTERED, CDNA_SCATTERED];
 const UNLIKE_PAIRS: [&str; RELEASES.len()] = ["gfx1100,gfx1102", "gfx1101,gfx90a", "gfx1102,gfx1100"];
 
 /// The unit tests that load ROCm, by parts of their names. All the others run on the host.
-const UNIT_TESTS_WITH_ROCM: [&str; 6] = [
+const UNIT_TESTS_WITH_ROCM: [&str; 8] = [
     "the_newest_rocm_takes",
     "code_object::twins::",
     "rtc::defence::",
     "hip::stream::",
     "fft::raw::",
     "loader::image::",
+    "run::plans::",
+    "run::staging::",
 ];
 
 pub fn steps() -> Vec<Step> {
@@ -179,15 +185,25 @@ fn candle() -> Vec<Suite> {
     // Of candle's own tests, these filters pick the ones that use the GPU. Two assert CUDA's exact rounding; see
     // `docs/candle.md`. Skipping them also skips `cuda_mm_q8_1_pad`, whose name starts the same.
     let upstream_filters = "_gpu cuda allocates_twice --skip cuda_mmv_q8_1 --skip cuda_mm_q8_1";
-    let our_targets = "--lib --test gpu --test names --test held_copies --test late_errors";
+    let our_targets = "--lib --test gpu --test names --test late_errors --test shared_stream";
     vec![
         at_both_wave_sizes(tests("candle-upstream", "--test integration --test unit", upstream_filters)),
         at_both_wave_sizes(tests("candle-upstream-padded", "--test unit", "cuda_mm_q8_1_pad")),
         at_both_wave_sizes(tests("candle", our_targets, "")),
+        tests("candle-fusion", "--test fusion", "--skip emulated_").ci([RDNA]).full(CHECKED).full(SCATTERED).hardware(),
+        tests("candle-fusion-whole-sweep", "--test fusion", "--ignored").full([RDNA]),
+        tests("candle-decoding", "--test decoding", "--skip emulated_")
+            .ci([RDNA])
+            .full(CHECKED)
+            .full(SCATTERED)
+            .hardware(),
+        tests("candle-counts", "--test decoding --test fusion", "emulated_").ci([RDNA]).full([CDNA]),
+        tests("candle-decoding-whole-sweep", "--test decoding", "--ignored").full([RDNA, CDNA, RDNA_4]),
         tests("candle-quantized-llama", "--test quantized_llama", "").ci([RDNA, RDNA_CHECKED]).full([CDNA]).hardware(),
         tests("candle-doctests", "--doc", "").ci([RDNA]).full([CDNA]).hardware(),
         tests("candle-large-quantized", "--test gpu", "--ignored quantized").full([RDNA]),
-        tests("candle-smoke", "--test gpu", "smoke").full([ROCM_6, ROCM_5]),
+        tests("candle-smoke", "--test gpu --test decoding", "smoke the_main_architectures_agree")
+            .full([ROCM_6, ROCM_5]),
         model("example-embed", "examples/embed --check").ci([RDNA]),
         model("example-generate", "examples/generate --check --tokens 4").full([RDNA, RDNA_CHECKED]),
         model("example-generate-quantized", "examples/generate --check --tokens 4 --quantized")
@@ -292,7 +308,7 @@ fn examples() -> Vec<Suite> {
     let matmul_lt = Suite::example(Blas, "matmul_lt").using_hipblaslt(UsesHipBlasLt::Throughout);
     suites.push(matmul_lt.ci([RDNA]).full(THOROUGH).hardware());
     for name in of_rust_kernels {
-        suites.push(Suite::example(Kernels, name).ci([RDNA_CHECKED, CDNA_CHECKED]).ci(OTHER_RDNA).hardware());
+        suites.push(Suite::example(Kernels, name).ci(CHECKED).ci(OTHER_RDNA).hardware());
     }
     // ROCm 5.7 cannot compile a kernel's bitcode, so these GPUs run only if the embedded code serves them.
     let without_fallback = ["gfx1031", "gfx1103"].map(|gpu| Device::with_rocm(gpu, "5.7"));

@@ -1,22 +1,23 @@
-//! Runs candle's unary and binary operations, comparisons, `affine` and `where` on `redroc-ops`.
+//! Submits candle's unary and binary operations, comparisons, `affine` and `where`.
 //!
 //! Each kernel's name becomes an [`Expr`] over the inputs, or `None` if it is another function's to parse. At each
-//! launch, the name's [adapter](super), a closure, has `redroc_ops::map` evaluate the expression for every element.
+//! launch, the name's [adapter](super), a closure, submits the expression with its operands.
 //!
 //! All these kernels begin with the same arguments: `count` elements, `rank` axes, and `sizes`, which has the shape and
 //! then each input's strides, or is null if all are contiguous. The output is always contiguous.
 
-use redroc_ops::{DType, Expr, map};
+use redroc_fusion::Kind;
+use redroc_ops::{DType, Expr};
 
 use super::{Adapter, adapter, layouts, split_dtype};
 use crate::Result;
 use crate::launch::{Arg, Launch};
 
 /// Evaluates an expression of one input. `layout_args` are the kernel's `count`, `rank` and `sizes`.
-fn map_one(launch: &Launch, expr: &Expr, dtype: DType, layout_args: [Arg; 3], x: Arg, out: Arg) -> Result<()> {
+fn map_one(launch: &Launch, expr: Expr, dtype: DType, layout_args: [Arg; 3], x: Arg, out: Arg) -> Result<()> {
     let [layout] = layouts(layout_args)?;
-    let mut out = out.dense_mut(dtype, layout.shape())?;
-    Ok(map(launch.hip(), expr, &[&x.tensor(dtype, layout)?], &mut out)?)
+    let out = out.dense_operand(dtype, layout.shape())?;
+    launch.submit(Kind::Map(expr), [x.operand(dtype, layout)?], out)
 }
 
 /// `uFUNCTION_TYPE`, such as `uexp_f32`.
@@ -51,7 +52,7 @@ pub(crate) fn unary(name: &str) -> Option<Adapter> {
     };
     adapter(move |launch| {
         let [count, rank, sizes, x, out] = launch.args()?;
-        map_one(launch, &expr, dtype, [count, rank, sizes], x, out)
+        map_one(launch, expr.clone(), dtype, [count, rank, sizes], x, out)
     })
 }
 
@@ -60,7 +61,7 @@ fn with_parameter(dtype: DType, function: fn(Expr, Expr) -> Expr) -> Option<Adap
     adapter(move |launch| {
         let [count, rank, sizes, parameter, x, out] = launch.args()?;
         let expr = function(Expr::input(0), parameter.constant()?);
-        map_one(launch, &expr, dtype, [count, rank, sizes], x, out)
+        map_one(launch, expr, dtype, [count, rank, sizes], x, out)
     })
 }
 
@@ -70,7 +71,7 @@ pub(crate) fn affine(name: &str) -> Option<Adapter> {
     adapter(move |launch| {
         let [count, rank, sizes, x, out, factor, addend] = launch.args()?;
         let expr = Expr::input(0) * factor.constant()? + addend.constant()?;
-        map_one(launch, &expr, dtype, [count, rank, sizes], x, out)
+        map_one(launch, expr, dtype, [count, rank, sizes], x, out)
     })
 }
 
@@ -98,10 +99,10 @@ pub(crate) fn binary(name: &str) -> Option<Adapter> {
     adapter(move |launch| {
         let [count, rank, sizes, x, y, out] = launch.args()?;
         let [x_layout, y_layout] = layouts([count, rank, sizes])?;
-        let mut out = out.dense_mut(out_dtype, x_layout.shape())?;
-        let x = x.tensor(dtype, x_layout)?;
-        let y = y.tensor(dtype, y_layout)?;
-        Ok(map(launch.hip(), &expr, &[&x, &y], &mut out)?)
+        let out = out.dense_operand(out_dtype, x_layout.shape())?;
+        let x = x.operand(dtype, x_layout)?;
+        let y = y.operand(dtype, y_layout)?;
+        launch.submit(Kind::Map(expr.clone()), [x, y], out)
     })
 }
 
@@ -113,10 +114,10 @@ pub(crate) fn ternary(name: &str) -> Option<Adapter> {
     adapter(move |launch| {
         let [count, rank, sizes, condition, if_true, if_false, out] = launch.args()?;
         let [condition_layout, true_layout, false_layout] = layouts([count, rank, sizes])?;
-        let mut out = out.dense_mut(dtype, condition_layout.shape())?;
-        let condition = condition.tensor(condition_type, condition_layout)?;
-        let if_true = if_true.tensor(dtype, true_layout)?;
-        let if_false = if_false.tensor(dtype, false_layout)?;
-        Ok(map(launch.hip(), &expr, &[&condition, &if_true, &if_false], &mut out)?)
+        let out = out.dense_operand(dtype, condition_layout.shape())?;
+        let condition = condition.operand(condition_type, condition_layout)?;
+        let if_true = if_true.operand(dtype, true_layout)?;
+        let if_false = if_false.operand(dtype, false_layout)?;
+        launch.submit(Kind::Map(expr.clone()), [condition, if_true, if_false], out)
     })
 }

@@ -11,7 +11,7 @@
 use redroc_ops::{DType, Resampling, Tensor, Window};
 use smallvec::SmallVec;
 
-use super::{Adapter, adapter, split_dtype};
+use super::{Adapter, immediate, split_dtype};
 use crate::Result;
 use crate::launch::{Arg, Launch, strided_layout};
 
@@ -30,7 +30,7 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
         "upsample_bilinear2d" => upsample_bilinear2d,
         _ => return None,
     };
-    adapter(move |launch| run(launch, dtype))
+    immediate(move |launch| run(launch, dtype))
 }
 
 /// What a kernel's tensors are, as candle passes them. The value is their rank.

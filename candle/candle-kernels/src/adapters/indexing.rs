@@ -9,7 +9,7 @@
 
 use redroc_ops::{DType, Indices, Tensor};
 
-use super::{Adapter, adapter, split_dtype};
+use super::{Adapter, immediate, split_dtype};
 use crate::launch::{Arg, Launch};
 use crate::{Result, ensure};
 
@@ -18,11 +18,11 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
     let (stem, dtype) = split_dtype(name)?;
     let (operation, index_type) = split_dtype(stem)?;
     match operation {
-        "is" => adapter(move |launch| index_select(launch, index_type, dtype)),
-        "gather" => adapter(move |launch| gather(launch, index_type, dtype)),
-        "s" => adapter(move |launch| scatter(launch, index_type, dtype, Update::Overwrite)),
-        "sa" => adapter(move |launch| scatter(launch, index_type, dtype, Update::Add)),
-        "ia" => adapter(move |launch| index_add(launch, index_type, dtype)),
+        "is" => immediate(move |launch| index_select(launch, index_type, dtype)),
+        "gather" => immediate(move |launch| gather(launch, index_type, dtype)),
+        "s" => immediate(move |launch| scatter(launch, index_type, dtype, Update::Overwrite)),
+        "sa" => immediate(move |launch| scatter(launch, index_type, dtype, Update::Add)),
+        "ia" => immediate(move |launch| index_add(launch, index_type, dtype)),
         _ => None,
     }
 }

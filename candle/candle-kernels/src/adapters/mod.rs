@@ -1,10 +1,11 @@
-//! Translates launches of candle's kernels into calls of `redroc-ops`, through a closure for each kernel: its
+//! Translates launches of candle's kernels into operations, through a closure for each kernel: its
 //! *adapter*. *Upstream* is the published candle-kernels crate, whose CUDA kernels these adapters replace.
 //!
 //! Each file here has one or more [`Family`] functions, and `module.rs` lists the families of each of
 //! candle's modules. A family parses a name such as `badd_f32`, once, and returns an [`Adapter`]: a
 //! closure that has captured the operation and the element type. The adapter then runs for each launch.
-//! It takes the arguments from [`Launch::args`], makes tensors of them, and calls one operation.
+//! It takes the arguments from [`Launch::args`], and submits one operation to the stream's queue. Where the
+//! queue has no such operation, the adapter is [`immediate`], and calls `redroc-ops` itself.
 //!
 //! The pattern that receives `launch.args()` is the signature of upstream's kernel, in order. It must
 //! match what candle pushes, in `src/cuda_backend` of candle-core or in a `cuda_fwd` of candle-nn.
@@ -45,6 +46,11 @@ type PerAxis = SmallVec<[usize; 6]>;
 /// Wraps a closure as a [`Family`] returns it.
 fn adapter(run: impl Fn(&Launch) -> Result<()> + Send + Sync + 'static) -> Option<Adapter> {
     Some(Box::new(run))
+}
+
+/// Like [`adapter`], for an operation that cannot be deferred. `run` has the stream to itself, and enqueues kernels.
+fn immediate(run: impl Fn(&Launch) -> Result<()> + Send + Sync + 'static) -> Option<Adapter> {
+    adapter(move |launch| run(&launch.within(&launch.stream.queue().session()?)))
 }
 
 /// Splits the element type off the end of a name: `fast_sum_f32` gives `fast_sum` and [`DType::F32`].

@@ -12,11 +12,12 @@
 //! candle's grid is never launched, and is read only for sizes that are in no argument.
 
 use redroc::hip::DeviceAddress;
+use redroc_fusion::{Operand, multiply_by_dequantized};
 use redroc_ops::{BlockFormat, DType, Indices, Layout, Quantized, Routes, Tensor, TensorMut};
 
-use super::{Adapter, adapter, split_dtype};
+use super::{Adapter, adapter, immediate, split_dtype};
 use crate::launch::{Arg, Launch};
-use crate::quantized::{Linear, RawMatrix, deferred};
+use crate::quantized::{RawMatrix, block_bytes, deferred, submit_product};
 use crate::{Result, ensure};
 
 /// candle's buffers have room for this many more weights after the tensor's own.
@@ -32,7 +33,7 @@ const MAX_ROWS_IN_NAME: usize = 8;
 pub(crate) fn dequantize(name: &str) -> Option<Adapter> {
     let (stem, dtype @ (DType::F16 | DType::F32)) = split_dtype(name)? else { return None };
     let format = format_between(stem, "dequantize_block_", "")?;
-    adapter(move |launch| {
+    immediate(move |launch| {
         let (weights, out, len) = if format.weights() == K_BLOCK_WEIGHTS {
             // No length is passed. The grid has a workgroup for each block.
             let [weights, out] = launch.args()?;
@@ -53,10 +54,10 @@ pub(crate) fn dequantize(name: &str) -> Option<Adapter> {
 /// `get_rows_FORMAT` and `get_rows_TYPE`, which look rows up in an embedding table and convert them to `f32`.
 pub(crate) fn embedding(name: &str) -> Option<Adapter> {
     if let Some(format) = format_between(name, "get_rows_", "") {
-        return adapter(move |launch| get_quantized_rows(launch, format));
+        return immediate(move |launch| get_quantized_rows(launch, format));
     }
     let ("get_rows", dtype @ (DType::F16 | DType::BF16 | DType::F32)) = split_dtype(name)? else { return None };
-    adapter(move |launch| get_float_rows(launch, dtype))
+    immediate(move |launch| get_float_rows(launch, dtype))
 }
 
 /// The arguments of a `get_rows` kernel.
@@ -93,7 +94,8 @@ fn get_float_rows(launch: &Launch, dtype: DType) -> Result<()> {
     let table_rows = first_axis_len(table, 1, dtype.size(), row_len)?;
     let table_layout = Layout::contiguous(&[table_rows, row_len])?;
     // `address` takes a length and an element size, which is 1 for a buffer of bytes.
-    let table_address = table.address(table_layout.len() * dtype.size(), 1)?;
+    let bytes = table_layout.len() * dtype.size();
+    let table_address = table.real_address(table.address(bytes, 1)?, bytes)?;
     // SAFETY: `address` checked that a buffer holds the layout. The launch's caller promises the rest.
     let table = unsafe { Tensor::from_raw(table_address, dtype, table_layout) }?;
 
@@ -121,12 +123,7 @@ pub(crate) fn product(name: &str) -> Option<Adapter> {
 
     if let Some(rest) = name.strip_prefix("dequantize_mul_mat_vec_") {
         let format = parse_format(rest.strip_suffix("_cuda").unwrap_or(rest))?;
-        return adapter(move |launch| {
-            let [weights, x, out, k, n] = launch.args()?;
-            let product = linear(f32_matrix(x, [1, k.size()?])?, weights, format, n, out)?;
-            // SAFETY: the buffers were checked to hold the operands. The launch's caller promises the rest.
-            unsafe { product.run_unrounded(launch.stream) }
-        });
+        return immediate(move |launch| multiply_unrounded(launch, format));
     }
 
     for m in 1..=MAX_ROWS_IN_NAME {
@@ -160,16 +157,24 @@ fn defer_quantization(launch: &Launch) -> Result<()> {
 fn multiply_deferred(launch: &Launch, format: BlockFormat, m: usize, args: [Arg; 5]) -> Result<()> {
     let [weights, scratch, out, k, n] = args;
     let x = deferred::take(scratch_address(scratch)?, [m, k.size()?])?;
-    let product = linear(x, weights, format, n, out)?;
+    let [_, k] = x.shape;
+    let n = n.size()?;
+    let weights = weights.address(block_bytes(format, &[n, k])?, 1)?;
     // SAFETY: the buffers were checked to hold the operands. The launch's caller promises the rest.
-    unsafe { product.run(launch.stream) }
+    unsafe { submit_product(launch.stream, x, weights, format, f32_matrix(out, [m, n])?) }
 }
 
-/// The product of `x` and the `n` rows of `weights`, once the buffers are checked to be large enough.
-fn linear(x: RawMatrix, weights: Arg, format: BlockFormat, n: Arg, out: Arg) -> Result<Linear> {
-    let [m, k] = x.shape;
+fn multiply_unrounded(launch: &Launch, format: BlockFormat) -> Result<()> {
+    let [weights, x, out, k, n] = launch.args()?;
+    let k = k.size()?;
     let n = n.size()?;
-    Ok(Linear { x, weights: weights_address(weights, format, &[n, k])?, format, out: f32_matrix(out, [m, n])? })
+    let bytes = block_bytes(format, &[n, k])?;
+    let address = weights.real_address(weights.address(bytes, 1)?, bytes)?;
+    let weights = Operand { address, dtype: DType::U8, layout: Layout::contiguous(&[bytes])? };
+    let x = x.dense(DType::F32, &[1, k])?;
+    let out = out.real_output(DType::F32, Layout::contiguous(&[1, n])?)?;
+    // SAFETY: the buffers were checked to hold the operands. The launch's caller promises the rest.
+    Ok(unsafe { multiply_by_dequantized(launch.hip(), &x, &weights, format, &out) }?)
 }
 
 /// `indexed_moe_forward_FORMAT_q8_1`: a mixture of experts, each of which is an `n`×`k` matrix.
@@ -177,7 +182,7 @@ fn linear(x: RawMatrix, weights: Arg, format: BlockFormat, n: Arg, out: Arg) -> 
 /// `expert_ids` lists `top_k` experts for each token, and the output has a row for each of those.
 pub(crate) fn mixture(name: &str) -> Option<Adapter> {
     let format = format_between(name, "indexed_moe_forward_", "_q8_1")?;
-    adapter(move |launch| {
+    immediate(move |launch| {
         let [weights, scratch, expert_ids, out, n, k, tokens, top_k, _padded_k, rows_per_token] = launch.args()?;
         let n = n.size()?;
         let tokens = tokens.size()?;
@@ -197,6 +202,7 @@ pub(crate) fn mixture(name: &str) -> Option<Adapter> {
         // has fewer rows than the output.
         let products = tokens.saturating_mul(top_k);
         let expert_ids = expert_ids.dense(DType::U32, &[products])?;
+        let x = RawMatrix { address: scratch.real_address(x.address, x.bytes())?, ..x };
         // SAFETY: the activations' buffer was checked when they were recorded, and the launch's caller keeps it alive.
         let x = unsafe { x.tensor() }?;
         let mut out = out.dense_mut(DType::F32, &[products, n])?;
@@ -215,15 +221,10 @@ fn format_between(name: &str, prefix: &str, suffix: &str) -> Option<BlockFormat>
     parse_format(name.strip_prefix(prefix)?.strip_suffix(suffix)?)
 }
 
-/// The address of a buffer of bytes that is checked to hold weights of this shape.
-fn weights_address(weights: Arg, format: BlockFormat, shape: &[usize]) -> Result<DeviceAddress> {
-    let blocks = Layout::contiguous(shape)?.len().div_ceil(format.weights());
-    // The buffer's elements have a size of 1.
-    weights.address(blocks.saturating_mul(format.bytes()), 1)
-}
-
 fn quantized_tensor<'a>(weights: Arg<'a>, format: BlockFormat, shape: &[usize]) -> Result<Quantized<'a>> {
-    let address = weights_address(weights, format, shape)?;
+    let bytes = block_bytes(format, shape)?;
+    // The buffer's elements have a size of 1.
+    let address = weights.real_address(weights.address(bytes, 1)?, bytes)?;
     // SAFETY: a buffer was checked to hold the blocks. The launch's caller promises the rest.
     Ok(unsafe { Quantized::from_raw(address, format, shape) }?)
 }
@@ -231,8 +232,8 @@ fn quantized_tensor<'a>(weights: Arg<'a>, format: BlockFormat, shape: &[usize]) 
 /// The number of a table's rows, or of a mixture's experts, each of which has `item_weights` weights.
 ///
 /// candle does not pass this number, and indices are checked against it. So it is derived from the buffer's size.
-fn first_axis_len(weights: Arg, block_weights: usize, block_bytes: usize, item_weights: usize) -> Result<usize> {
-    let blocks = weights.capacity()? / block_bytes;
+fn first_axis_len(weights: Arg, block_weights: usize, block_size: usize, item_weights: usize) -> Result<usize> {
+    let blocks = weights.capacity()? / block_size;
     let tensor_weights = blocks.saturating_mul(block_weights).saturating_sub(PADDING_WEIGHTS);
     Ok(tensor_weights.checked_div(item_weights).unwrap_or(0))
 }

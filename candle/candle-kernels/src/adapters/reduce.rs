@@ -1,12 +1,13 @@
-//! Runs candle's sums, minima and maxima, and finds the indices of minima and maxima. Each kernel has an
-//! [adapter](super): a closure that checks candle's arguments and calls `redroc-ops`.
+//! Submits candle's sums, minima and maxima, and the indices of minima and maxima. Each kernel has an
+//! [adapter](super): a closure that checks candle's arguments.
 //!
 //! candle moves the reduced axes to the end of the input's layout, with their strides. It does not say
 //! how many axes those are, only how many elements go into each output, so the adapter works that out.
 
-use redroc_ops::{DType, Reduction, reduce};
+use redroc_fusion::Kind;
+use redroc_ops::{DType, Reduction};
 
-use super::{Adapter, PerAxis, adapter, split_dtype};
+use super::{Adapter, adapter, split_dtype};
 use crate::Result;
 
 /// `fast_sum_TYPE`, `fast_argmax_TYPE` and the like.
@@ -33,9 +34,8 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
 
         let shape = layout.shape();
         let first_reduced = first_reduced_axis(shape, outputs, group_len)?;
-        let reduced_axes: PerAxis = (first_reduced..shape.len()).collect();
-        let mut out = out.dense_mut(out_dtype, &shape[..first_reduced])?;
-        Ok(reduce(launch.hip(), reduction, &x.tensor(dtype, layout)?, &reduced_axes, &mut out)?)
+        let out = out.dense_operand(out_dtype, &shape[..first_reduced])?;
+        launch.submit(Kind::Reduce(reduction), [x.operand(dtype, layout)?], out)
     })
 }
 

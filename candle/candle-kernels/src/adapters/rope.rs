@@ -1,5 +1,5 @@
-//! Runs candle's rotary position embeddings (RoPE) of contiguous tensors. Each kernel has an [adapter](super): a
-//! closure that checks candle's arguments and calls `redroc-ops`.
+//! Submits candle's rotary position embeddings (RoPE) of contiguous tensors. Each kernel has an [adapter](super): a
+//! closure that checks candle's arguments.
 //!
 //! RoPE pairs up the elements of each head, and rotates each pair by an angle that depends on the token. Two *tables*
 //! hold the angles' cosines and sines. All heads share the tables, and the items of a batch may share them too. A head
@@ -10,6 +10,7 @@
 //! `batch_stride`: the number of elements in one item of the batch if each item has its own tables,
 //! and otherwise 0.
 
+use redroc_fusion::Kind;
 use redroc_ops::{DType, Pairing};
 
 use super::{Adapter, adapter, split_dtype};
@@ -81,9 +82,9 @@ fn rotate(
     // A table has one entry for each pair of elements.
     table_shape[3] /= 2;
 
-    let x = x.dense(dtype, &shape)?;
-    let mut out = out.dense_mut(dtype, &shape)?;
-    let cos = cos.dense(dtype, &table_shape)?;
-    let sin = sin.dense(dtype, &table_shape)?;
-    Ok(redroc_ops::rope(launch.hip(), &x, [&cos, &sin], pairing, &mut out)?)
+    let x = x.dense_operand(dtype, &shape)?;
+    let out = out.dense_operand(dtype, &shape)?;
+    let cos = cos.dense_operand(dtype, &table_shape)?;
+    let sin = sin.dense_operand(dtype, &table_shape)?;
+    launch.submit(Kind::Rotate(pairing), [x, cos, sin], out)
 }

@@ -6,7 +6,7 @@
 
 use redroc_ops::{DType, SortOrder, argsort};
 
-use super::{Adapter, adapter, split_dtype};
+use super::{Adapter, immediate, split_dtype};
 
 /// `asort_asc_TYPE` and `asort_desc_TYPE`.
 pub(crate) fn find(name: &str) -> Option<Adapter> {
@@ -15,7 +15,7 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
         ("asort_desc", dtype) => (SortOrder::Descending, dtype),
         _ => return None,
     };
-    adapter(move |launch| {
+    immediate(move |launch| {
         let [x, out, columns, _padded_columns] = launch.args()?;
         let shape = [launch.grid_width(), columns.size()?];
         let x = x.dense(dtype, &shape)?;

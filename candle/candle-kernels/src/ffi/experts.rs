@@ -24,7 +24,7 @@ use redroc::hip::DeviceAddress;
 use redroc_ops::{BlockFormat, DType, Layout, Quantized, Routes, Tensor};
 
 use super::{In, Out, address, unsigned_sizes};
-use crate::quantized::RawMatrix;
+use crate::quantized::{RawMatrix, block_bytes};
 use crate::{Result, Stream, ensure};
 
 type Ids = *const i32;
@@ -58,15 +58,19 @@ impl Mixture {
         let products_per_row = if has_scales { 1 } else { top };
         ensure!(products_per_row > 0 && m.is_multiple_of(products_per_row), "{m} products are not {top} for each row");
 
+        let session = stream.queue().session()?;
+        let x = RawMatrix { address: address(self.x), dtype, shape: [m / products_per_row, k] };
+        // SAFETY: the caller's promise.
+        let x = unsafe { RawMatrix { address: session.read(x.address, x.bytes())?, ..x }.tensor() }?;
         let out_dtype = if format.is_some() { DType::F32 } else { dtype };
+        let out = RawMatrix { address: address(self.out), dtype: out_dtype, shape: [m, n] };
         // SAFETY: the caller's promise.
-        let x = unsafe { RawMatrix { address: address(self.x), dtype, shape: [m / products_per_row, k] }.tensor() }?;
-        // SAFETY: the caller's promise.
-        let mut out =
-            unsafe { RawMatrix { address: address(self.out), dtype: out_dtype, shape: [m, n] }.tensor_mut() }?;
+        let mut out = unsafe { RawMatrix { address: session.modify(out.address, out.bytes())?, ..out }.tensor_mut() }?;
 
-        // SAFETY: the caller promises that each list has an entry for each product.
-        let list = |start: DeviceAddress, dtype| unsafe { Tensor::from_raw(start, dtype, Layout::contiguous(&[m])?) };
+        let list = |start: DeviceAddress, dtype: DType| {
+            // SAFETY: the caller promises that each list has an entry for each product.
+            unsafe { Tensor::from_raw(session.read(start, m * dtype.size())?, dtype, Layout::contiguous(&[m])?) }
+        };
         let order = list(address(self.order), DType::U32)?;
         let chosen = list(address(self.chosen), DType::U32)?;
         let scales = if has_scales { Some(list(address(self.scales), DType::F32)?) } else { None };
@@ -76,15 +80,17 @@ impl Mixture {
         }
 
         if let Some(format) = format {
+            let start = session.read(address(self.w), block_bytes(format, &[experts, n, k])?)?;
             // SAFETY: the caller's promise.
-            let weights = unsafe { Quantized::from_raw(address(self.w), format, &[experts, n, k]) }?;
-            return Ok(redroc_ops::matvec_quantized_routed(stream.hip(), &x, &weights, routes, &mut out)?);
+            let weights = unsafe { Quantized::from_raw(start, format, &[experts, n, k]) }?;
+            return Ok(redroc_ops::matvec_quantized_routed(session.stream(), &x, &weights, routes, &mut out)?);
         }
         // The float kernel takes each expert as `k`×`n`.
         let transposed = Layout::contiguous(&[experts, n, k])?.permute(&[0, 2, 1])?;
+        let start = session.read(address(self.w), transposed.len().saturating_mul(dtype.size()))?;
         // SAFETY: the caller's promise.
-        let weights = unsafe { Tensor::from_raw(address(self.w), dtype, transposed) }?;
-        Ok(redroc_ops::matvec_routed(stream.hip(), &x, &weights, routes, &mut out)?)
+        let weights = unsafe { Tensor::from_raw(start, dtype, transposed) }?;
+        Ok(redroc_ops::matvec_routed(session.stream(), &x, &weights, routes, &mut out)?)
     }
 }
 

@@ -3,7 +3,7 @@
 //! *Upstream*, the published candle-kernels crate, has two sets: MMVQ (matrix times vector) for a few rows of
 //! activations, and MMQ (matrix times matrix) for many. In each, candle first calls a *quantizer* on the activations,
 //! and then a product. Here a quantizer only [records](deferred::record) the activations, and the products of both sets
-//! go to [`Linear`], which chooses a method by itself.
+//! become one operation, whose method the queue chooses.
 //!
 //! The macros below only spell out upstream's signatures, once for each format and element type. In a product, the
 //! activations `x` are `m`×`k`, the weights `w` are `n`×`k`, and `out` receives `x·wᵀ`. A *step* is a stride, and
@@ -17,7 +17,7 @@
 use redroc_ops::{BlockFormat, DType};
 
 use super::{In, Out, address, unsigned_sizes};
-use crate::quantized::{Linear, RawMatrix, deferred};
+use crate::quantized::{RawMatrix, deferred, submit_product};
 use crate::{Result, Stream, ensure};
 
 /// ggml's number for the type `f32`.
@@ -45,7 +45,7 @@ impl Operands {
         ensure!(out_stride == n, "the output's rows of {n} must be dense, not {out_stride} apart");
         let out = RawMatrix { address: address(self.out), dtype: self.out_dtype, shape: [m, n] };
         // SAFETY: the caller's promise.
-        unsafe { Linear { x, weights: address(self.w), format: self.format, out }.run(stream) }
+        unsafe { submit_product(stream, x, address(self.w), self.format, out) }
     }
 }
 

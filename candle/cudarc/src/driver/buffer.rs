@@ -7,12 +7,14 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use redroc::hip::DeviceAddress;
+use redroc_fusion::Use;
 
-use super::{CudaStream, sys};
+use super::{CudaStream, caller, sys};
 
 /// The memory from the start of a buffer or a view to the end of its allocation.
 #[derive(Clone, Copy)]
 pub struct Region {
+    /// A handle of the stream's queue, and no real address.
     pub(super) address: DeviceAddress,
     /// The bytes from `address` to the end of the allocation. Arguments are checked against this, and
     /// not against a view's length, because candle's strided copies read past the end of the view that they pass.
@@ -69,11 +71,15 @@ pub trait DeviceSlice<T>: sealed::Located<T> {
 pub trait DevicePtr<T>: DeviceSlice<T> {
     /// The address of the first element, for work on `stream`.
     ///
+    /// The buffer's pending work is launched, and it keeps this address from then on. Writes to it are no longer
+    /// deferred.
+    ///
     /// If the stream is another GPU's, or the buffer has no memory, the address is null, and the
     /// stream reports a [late error](super#late-errors).
     #[inline]
+    #[track_caller]
     fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (sys::CUdeviceptr, SyncOnDrop<'a>) {
-        (stream.address_or_null(self), SyncOnDrop::default())
+        (stream.address_or_null(self, exposure(Use::Unknown)), SyncOnDrop::default())
     }
 }
 
@@ -81,8 +87,16 @@ pub trait DevicePtr<T>: DeviceSlice<T> {
 pub trait DevicePtrMut<T>: DeviceSlice<T> + sealed::Writable {
     /// Like [`DevicePtr::device_ptr`], for work that writes.
     #[inline]
+    #[track_caller]
     fn device_ptr_mut<'a>(&'a mut self, stream: &'a CudaStream) -> (sys::CUdeviceptr, SyncOnDrop<'a>) {
         self.will_write();
-        (stream.address_or_null(self), SyncOnDrop::default())
+        (stream.address_or_null(self, exposure(Use::Write)), SyncOnDrop::default())
     }
+}
+
+/// What the caller does with a real address, or `None` if a handle will do for it.
+#[inline]
+#[track_caller]
+fn exposure(intent: Use) -> Option<Use> {
+    (!caller::is_candle()).then_some(intent)
 }

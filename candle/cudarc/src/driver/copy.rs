@@ -1,8 +1,6 @@
 //! Implements cudarc's copies to, from and between GPU buffers.
 //!
-//! Each function borrows a buffer's memory as bytes, and passes it to `redroc`. The work always goes to
-//! the stream of the GPU that holds the buffer, whichever stream the method was called on. Uploads go
-//! through [`staging`](super::staging), so that small ones do not wait.
+//! The work always goes to the queue of the GPU that holds the buffer, whichever stream the method was called on.
 //!
 //! A buffer of `usize`s may keep its elements on the host. So each copy first calls `will_write` on its destination,
 //! which uploads them and discards the host's copy.
@@ -10,7 +8,9 @@
 use std::any::TypeId;
 use std::sync::Arc;
 
-use redroc::hip::{DevicePtr as _, HipSlice};
+use redroc::hip::{DeviceAddress, DevicePtr as _, HipSlice};
+use redroc_fusion::{Kind, Operand, Operation, Session};
+use redroc_ops::{DType, Layout};
 
 use super::buffer::Region;
 use super::{
@@ -27,26 +27,59 @@ fn check_fits(call: &str, src_len: usize, dst_len: usize) -> Result<()> {
     Ok(())
 }
 
+/// `len` elements of `T`, as integers of their size if there are such, so that the queue can follow single elements.
+fn bits_of<T>(address: DeviceAddress, len: usize) -> Result<Operand> {
+    let fits = |dtype: &DType| dtype.size() == size_of::<T>();
+    let dtype = [DType::I16, DType::I32, DType::I64].into_iter().find(fits).unwrap_or(DType::U8);
+    Ok(Operand { address, dtype, layout: Layout::contiguous(&[len * size_of::<T>() / dtype.size()])? })
+}
+
+/// Enqueues a copy of `bytes` from one GPU's buffer to another's. It waits only to learn whether the source is sound.
+fn copy_between_gpus(from: (&CudaStream, DeviceAddress), to: (&CudaStream, DeviceAddress), bytes: usize) -> Result<()> {
+    let (src_stream, src) = from;
+    let (dst_stream, dst) = to;
+    // Taking the GPUs in the order of their numbers keeps two opposite copies from waiting for each other.
+    let (src_session, dst_session): (Session, Session) =
+        if src_stream.context().ordinal() < dst_stream.context().ordinal() {
+            (src_stream.queue().session()?, dst_stream.queue().session()?)
+        } else {
+            let dst_session = dst_stream.queue().session()?;
+            (src_stream.queue().session()?, dst_session)
+        };
+    let src = src_session.read(src, bytes)?;
+    // The other GPU's queue could not learn of a bad index later.
+    src_session.check_reads()?;
+    let dst = dst_session.overwrite(dst, bytes)?;
+
+    // SAFETY: each session holds its buffer, and all work on a buffer is on its own stream.
+    let [src, mut dst] = unsafe {
+        [
+            HipSlice::<u8>::borrow_raw(src_session.stream(), src, bytes),
+            HipSlice::borrow_raw(dst_session.stream(), dst, bytes),
+        ]
+    };
+    dst_session.stream().memcpy_dtod(&src, &mut dst)?;
+    // `device_ptr` is called for its ordering. The source's stream now waits for the copy, so its later work cannot
+    // overwrite the source while the copy reads it.
+    src.device_ptr(src_session.stream())?;
+    Ok(())
+}
+
 impl CudaStream {
-    /// The first `bytes` of a region (a buffer's memory, to the end of its allocation) on this GPU, as a `redroc`
-    /// buffer that does not own them. It is for one call, during which the region's own buffer must stay borrowed.
+    /// The handle of a region on this GPU that is about to have `bytes` copied.
     ///
     /// Every copy comes through here, so this is also where copies report a *late error*: the failure of an earlier
     /// call that could not return one.
-    fn borrow_bytes(&self, region: Region, bytes: usize) -> Result<HipSlice<u8>> {
-        // `hip` enqueues any small copies that were held back to share a launch. Their failure is a late error, so it
-        // must be called before `take_failure`.
-        let hip = self.inner().hip();
+    fn handle_for_copy(&self, region: Region, bytes: usize) -> Result<DeviceAddress> {
         self.take_failure()?;
         region.check_holds::<u8>(bytes).map_err(DriverError::new)?;
-        // SAFETY: the allocation has these bytes. All work on it, and on its next owner, is on this stream.
-        Ok(unsafe { HipSlice::borrow_raw(hip, region.address, bytes) })
+        Ok(region.address)
     }
 
     /// Enqueues a copy of host bytes to the start of a region on this GPU.
     pub(super) fn upload(&self, src: &[u8], dst: Region) -> Result<()> {
-        let mut dst = self.borrow_bytes(dst, src.len())?;
-        self.context().staging.upload(self.inner(), src, &mut dst)
+        // SAFETY: the address is a handle of this queue.
+        Ok(unsafe { self.queue().upload(src, self.handle_for_copy(dst, src.len())?) }?)
     }
 
     /// Copies host data into a new buffer. A small copy does not wait for the GPU.
@@ -73,8 +106,7 @@ impl CudaStream {
     ///
     /// # Errors
     ///
-    /// If `dst` is shorter than `src`, and [as for any work on a stream](super#errors). A copy that
-    /// waits also reports a kernel's fault.
+    /// If `dst` is shorter than `src`, and [as for any work on a stream](super#errors).
     pub fn memcpy_htod<T: DeviceRepr, Src: HostSlice<T> + ?Sized, Dst: DevicePtrMut<T>>(
         self: &Arc<Self>,
         src: &Src,
@@ -102,7 +134,7 @@ impl CudaStream {
     ///
     /// # Errors
     ///
-    /// If `dst` is shorter than `src`, if a kernel has found a fault such as an index out of range, and
+    /// If `dst` is shorter than `src`, if the elements cannot be computed or depend on an index out of range, and
     /// [as for any work on a stream](super#errors).
     pub fn memcpy_dtoh<T: DeviceRepr, Src: DevicePtr<T>, Dst: HostSlice<T> + ?Sized>(
         self: &Arc<Self>,
@@ -113,8 +145,9 @@ impl CudaStream {
         check_fits("memcpy_dtoh", src.len(), dst.len())?;
 
         let dst_bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut dst[..src.len()]);
-        let src_bytes = src.stream().borrow_bytes(*src.region(), dst_bytes.len())?;
-        Ok(src.stream().inner().wait(|hip| hip.memcpy_dtoh(&src_bytes, dst_bytes))?)
+        let handle = src.stream().handle_for_copy(*src.region(), dst_bytes.len())?;
+        // SAFETY: the address is a handle of that queue.
+        Ok(unsafe { src.stream().queue().session()?.download(handle, dst_bytes) }?)
     }
 
     /// Copies a buffer, of any GPU, into a new one on this GPU. It does not wait.
@@ -144,14 +177,14 @@ impl CudaStream {
         dst.will_write();
 
         let bytes = src.len() * size_of::<T>();
-        let src_bytes = src.stream().borrow_bytes(*src.region(), bytes)?;
-        let hip = dst.stream().inner().hip();
-        hip.memcpy_dtod(&src_bytes, &mut dst.stream().borrow_bytes(*dst.region(), bytes)?)?;
-
-        // `device_ptr` is called for its ordering. If the source is on another GPU, that GPU's stream now waits for the
-        // copy, so its later work cannot overwrite the source while the copy reads it.
-        src_bytes.device_ptr(src.stream().inner().hip())?;
-        Ok(())
+        let from = src.stream().handle_for_copy(*src.region(), bytes)?;
+        let to = dst.stream().handle_for_copy(*dst.region(), bytes)?;
+        if !Arc::ptr_eq(src.stream().context(), dst.stream().context()) {
+            return copy_between_gpus((src.stream(), from), (dst.stream(), to), bytes);
+        }
+        let copy = Operation::new(Kind::Copy, [bits_of::<T>(from, src.len())?], bits_of::<T>(to, src.len())?);
+        // SAFETY: both addresses are handles of this queue, and `dst` is borrowed mutably.
+        Ok(unsafe { dst.stream().queue().submit(copy) }?)
     }
 
     /// Sets every byte to zero. It does not wait.
@@ -164,8 +197,8 @@ impl CudaStream {
         dst: &mut Dst,
     ) -> Result<()> {
         dst.will_write();
-        let hip = dst.stream().inner().hip();
-        let mut dst_bytes = dst.stream().borrow_bytes(*dst.region(), dst.len() * size_of::<T>())?;
-        Ok(hip.memset_zeros(&mut dst_bytes)?)
+        let handle = dst.stream().handle_for_copy(*dst.region(), dst.len() * size_of::<T>())?;
+        // SAFETY: the address is a handle of that queue.
+        Ok(unsafe { dst.stream().queue().submit(Operation::new(Kind::Zeros, [], bits_of::<T>(handle, dst.len())?)) }?)
     }
 }

@@ -1,14 +1,15 @@
 //! cudarc's launch builder, which collects a kernel's arguments from candle and then launches it.
 //!
 //! The two [kinds of kernel](super::module) take their arguments differently. A built-in kernel is an adapter, a host
-//! function that calls `redroc-ops`, and gets a list of [`Value`]s. A compiled HIP kernel gets `redroc`'s launch
-//! builder. So each `arg` method offers its argument in both forms, and [`LaunchArgs::push`] keeps the form that the
-//! kernel needs.
+//! function, and gets a list of [`Value`]s. A compiled HIP kernel gets [`HipArgument`]s, whose buffers are given real
+//! addresses at the launch. So each `arg` method offers its argument in both forms, and [`LaunchArgs::push`] keeps the
+//! form that the kernel needs.
 //!
 //! `arg` cannot fail, so the first bad argument is remembered, and [`LaunchArgs::launch`] reports it.
 
 use candle_kernels::{Error, Kernel, Value};
 use redroc::hip::{DeviceAddress, HipFunction};
+use redroc_fusion::Use;
 
 use super::buffer::sealed::Writable;
 use super::module::FunctionKind;
@@ -56,9 +57,59 @@ pub struct LaunchArgs<'a> {
 }
 
 /// The kernel, with its arguments in the form that it takes.
+#[allow(clippy::large_enum_variant, reason = "a box would cost each of candle's launches an allocation")]
 enum Target<'a> {
     Builtin { kernel: &'static Kernel, values: [Value<'a>; MAX_ARGUMENTS] },
-    Hip { function: &'a HipFunction, args: redroc::hip::LaunchArgs<'a> },
+    Hip { function: &'a HipFunction, arguments: Vec<HipArgument<'a>> },
+}
+
+/// An argument of a compiled kernel.
+#[derive(Clone, Copy)]
+enum HipArgument<'a> {
+    Plain(&'a dyn PlainArgument),
+    /// A handle, or a real address.
+    Address(DeviceAddress, Use),
+}
+
+/// A value that is passed as its bytes.
+trait PlainArgument {
+    fn add_to<'a>(&'a self, launch: &mut redroc::hip::LaunchArgs<'a>);
+}
+
+impl<T: bytemuck::NoUninit> PlainArgument for T {
+    fn add_to<'a>(&'a self, launch: &mut redroc::hip::LaunchArgs<'a>) {
+        launch.arg(self);
+    }
+}
+
+/// Enqueues a compiled kernel, after all the work that it could see or disturb.
+///
+/// # Safety
+///
+/// As for [`LaunchArgs::launch`].
+unsafe fn launch_compiled(
+    stream: &CudaStream,
+    function: &HipFunction,
+    arguments: &[HipArgument],
+    config: redroc::hip::LaunchConfig,
+) -> redroc::Result<()> {
+    let queue = stream.queue();
+    let mut arguments = arguments.to_vec();
+    for argument in &mut arguments {
+        if let HipArgument::Address(address, intent) = argument {
+            *address = queue.expose(*address, *intent)?;
+        }
+    }
+
+    let mut launch = queue.stream().launch_builder(function);
+    for argument in &arguments {
+        match argument {
+            HipArgument::Plain(value) => value.add_to(&mut launch),
+            HipArgument::Address(address, _) => _ = launch.arg(address),
+        }
+    }
+    // SAFETY: the caller's promise.
+    queue.run_foreign(|| unsafe { launch.launch(config) })
 }
 
 impl CudaStream {
@@ -67,7 +118,7 @@ impl CudaStream {
     pub fn launch_builder<'a>(&'a self, function: &'a CudaFunction) -> LaunchArgs<'a> {
         let target = match &function.0 {
             FunctionKind::Builtin(kernel) => Target::Builtin { kernel, values: [Value::Other; _] },
-            FunctionKind::Hip(function) => Target::Hip { function, args: self.inner().hip().launch_builder(function) },
+            FunctionKind::Hip(function) => Target::Hip { function, arguments: Vec::new() },
         };
         LaunchArgs { stream: self, target, count: 0, error: None }
     }
@@ -76,13 +127,13 @@ impl CudaStream {
 impl<'a> LaunchArgs<'a> {
     /// Adds an argument: `for_adapter` if the kernel is built in, and otherwise `for_hip`.
     #[inline]
-    fn push(&mut self, for_adapter: Value<'a>, for_hip: impl redroc::hip::KernelArg<'a>) -> &mut Self {
+    fn push(&mut self, for_adapter: Value<'a>, for_hip: HipArgument<'a>) -> &mut Self {
         match &mut self.target {
             Target::Builtin { values, .. } => match values.get_mut(self.count) {
                 Some(slot) => *slot = for_adapter,
                 None => self.refuse("no kernel of candle's takes so many".into()),
             },
-            Target::Hip { args, .. } => _ = args.arg(for_hip),
+            Target::Hip { arguments, .. } => arguments.push(for_hip),
         }
         self.count += 1;
         self
@@ -95,14 +146,14 @@ impl<'a> LaunchArgs<'a> {
     }
 
     #[inline]
-    fn push_buffer<T>(&mut self, buffer: &'a impl DeviceSlice<T>) -> &mut Self {
+    fn push_buffer<T>(&mut self, buffer: &'a impl DeviceSlice<T>, intent: Use) -> &mut Self {
         // `address_of` is called only for its checks: that the buffer is on this stream's GPU, and has memory.
         let region = buffer.region();
         if let Err(error) = self.stream.address_of(buffer) {
             self.refuse(error);
         }
         let value = Value::Buffer { address: region.address, room: region.room, element_size: size_of::<T>() as u32 };
-        self.push(value, &region.address)
+        self.push(value, HipArgument::Address(region.address, intent))
     }
 
     /// Enqueues the kernel, after checking the number and kinds of its arguments.
@@ -130,16 +181,14 @@ impl<'a> LaunchArgs<'a> {
 
         let LaunchConfig { grid_dim, block_dim, shared_mem_bytes } = config;
         let config = redroc::hip::LaunchConfig { grid_dim, block_dim, shared_mem_bytes };
-        match &mut self.target {
+        match &self.target {
             Target::Builtin { kernel, values } => {
                 // SAFETY: the caller's promise, and each buffer is borrowed and on this stream's GPU.
                 unsafe { kernel.launch(self.stream.inner(), config, &values[..self.count]) }.map_err(DriverError::new)
             }
-            Target::Hip { args, .. } => {
-                // Small copies may have been held back since `launch_builder`. This call enqueues them first.
-                self.stream.inner().hip();
-                // SAFETY: as above.
-                Ok(unsafe { args.launch(config) }?)
+            Target::Hip { function, arguments } => {
+                // SAFETY: the caller's promise.
+                Ok(unsafe { launch_compiled(self.stream, function, arguments, config) }?)
             }
         }
     }
@@ -161,17 +210,15 @@ impl<'a, 'b: 'a, T: DeviceRepr> PushKernelArg<&'b T> for LaunchArgs<'a> {
             && function.__takes_pointer(self.count)
             && let Ok(address) = bytemuck::try_cast_ref::<T, usize>(value)
         {
-            // SAFETY: a `DeviceAddress` is a transparent `usize`.
-            let address = unsafe { &*std::ptr::from_ref(address).cast::<DeviceAddress>() };
-            return self.push(Value::Other, address);
+            return self.push(Value::Other, HipArgument::Address(DeviceAddress(*address), Use::Unknown));
         }
-        self.push(value.value(), value)
+        self.push(value.value(), HipArgument::Plain(value))
     }
 }
 
 impl<'a, 'b: 'a> PushKernelArg<&'b bool> for LaunchArgs<'a> {
     fn arg(&mut self, value: &'b bool) -> &mut Self {
-        self.push(Value::Bool(*value), value)
+        self.push(Value::Bool(*value), HipArgument::Plain(value))
     }
 }
 
@@ -181,8 +228,10 @@ impl<'a, 'b: 'a, T> PushKernelArg<&'b CudaSlice<T>> for LaunchArgs<'a> {
         // A buffer of `usize`s, which are dimensions and strides, keeps them on the host in `host_sizes`. An adapter
         // reads them there, so they need no upload. The null address is the unused form for a HIP kernel.
         match (&self.target, &slice.host_sizes) {
-            (Target::Builtin { .. }, Some(sizes)) => self.push(Value::Sizes(sizes), &DeviceAddress::NULL),
-            _ => self.push_buffer(slice),
+            (Target::Builtin { .. }, Some(sizes)) => {
+                self.push(Value::Sizes(sizes), HipArgument::Address(DeviceAddress::NULL, Use::Unknown))
+            }
+            _ => self.push_buffer(slice, Use::Unknown),
         }
     }
 }
@@ -192,20 +241,20 @@ impl<'a, 'b: 'a, T> PushKernelArg<&'b mut CudaSlice<T>> for LaunchArgs<'a> {
     fn arg(&mut self, slice: &'b mut CudaSlice<T>) -> &mut Self {
         // The kernel may change the elements, so any copy of them on the host is uploaded and then discarded.
         slice.will_write();
-        self.push_buffer(slice)
+        self.push_buffer(slice, Use::Write)
     }
 }
 
 /// Implements [`PushKernelArg`] for references to views.
 macro_rules! views {
-    ($($view:ty),*) => {$(
+    ($($view:ty: $intent:ident),*) => {$(
         impl<'a, 'b: 'a, T> PushKernelArg<$view> for LaunchArgs<'a> {
             #[inline]
             fn arg(&mut self, view: $view) -> &mut Self {
-                self.push_buffer(view)
+                self.push_buffer(view, Use::$intent)
             }
         }
     )*};
 }
 
-views!(&'b CudaView<'_, T>, &'b CudaViewMut<'_, T>, &'b mut CudaViewMut<'_, T>);
+views!(&'b CudaView<'_, T>: Unknown, &'b CudaViewMut<'_, T>: Write, &'b mut CudaViewMut<'_, T>: Write);

@@ -24,6 +24,9 @@
 //! Any call that enqueues work on a stream fails if HIP does, if one of its buffers has no memory
 //! because an earlier allocation failed, or if the stream has a late error.
 //!
+//! Work is deferred, and a buffer gets its memory only when that work runs. So a lack of memory, like an index out of
+//! range, is reported by each copy to the host of a value that depends on it.
+//!
 //! # Late errors
 //!
 //! Some calls have no way to return an error: `clone`, `drop`, [`DevicePtr::device_ptr`], and the C
@@ -32,13 +35,13 @@
 //! that makes such a call before then.
 
 mod buffer;
+mod caller;
 mod copy;
 mod element;
 mod launch;
 mod module;
 mod raw;
 mod slice;
-mod staging;
 mod stream;
 
 pub use raw::{result, sys};

@@ -48,8 +48,8 @@ impl CudaContext {
         let kind = match Module::tagged(source.text()) {
             Some(module) => ModuleKind::Builtin(module),
             None => {
-                let code = source.compile(self.hip()).map_err(DriverError::new)?;
-                ModuleKind::Hip { module: self.hip().load_module(&code)?, functions: Mutex::default() }
+                let code = source.compile(&self.hip).map_err(DriverError::new)?;
+                ModuleKind::Hip { module: self.hip.load_module(&code)?, functions: Mutex::default() }
             }
         };
         Ok(Arc::new(CudaModule(kind)))

@@ -1,6 +1,6 @@
 //! The GPU buffers that hold candle's tensors, and views of them.
 //!
-//! A [`CudaSlice`] normally owns an allocation. Two other states exist for candle's sake:
+//! A [`CudaSlice`] normally owns a buffer of the stream's queue. Two other states exist for candle's sake:
 //!
 //! - **On the host.** candle uploads a buffer of dimensions and strides for every strided operation,
 //!   but the functions that stand in for its kernels plan their launches on the host. So `clone_htod` keeps `usize`s in
@@ -15,24 +15,20 @@ use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 use std::sync::{Arc, OnceLock};
 
-use redroc::hip::{DeviceAddress, HipSlice};
+use redroc::hip::DeviceAddress;
 
 use super::buffer::Region;
 use super::buffer::sealed::{Located, Writable};
 use super::{CudaStream, DevicePtr, DevicePtrMut, DeviceRepr, DeviceSlice, DriverError, Result, ValidAsZeroBits};
 
-/// GPU memory, and its address.
-struct Allocation {
-    memory: HipSlice<u8>,
-    region: Region,
-}
-
-impl Allocation {
+impl Region {
+    /// Makes a buffer in the stream's queue. It is the caller's to free.
+    ///
     /// # Safety
     ///
     /// Each byte must be written before it is read.
     #[inline]
-    unsafe fn new<T>(stream: &CudaStream, len: usize) -> Result<Self> {
+    unsafe fn alloc<T>(stream: &CudaStream, len: usize) -> Result<Self> {
         let Some(bytes) = len.checked_mul(size_of::<T>()) else {
             let size = size_of::<T>();
             return Err(DriverError::new(format!(
@@ -40,23 +36,22 @@ impl Allocation {
             )));
         };
         // SAFETY: the caller's promise.
-        let (memory, address) = unsafe { stream.inner().alloc(bytes) }?;
-        Ok(Self { region: Region { address, room: bytes }, memory })
+        Ok(Self { address: unsafe { stream.queue().alloc(bytes) }?, room: bytes })
     }
 
-    /// Allocates memory, and enqueues a copy of `bytes` into it.
+    /// Makes a buffer, and enqueues a copy of `bytes` into it.
     fn with_contents(stream: &CudaStream, bytes: &[u8]) -> Result<Self> {
         // SAFETY: the upload writes every byte.
-        let allocation = unsafe { Self::new::<u8>(stream, bytes.len()) }?;
-        stream.upload(bytes, allocation.region)?;
-        Ok(allocation)
+        let region = unsafe { Self::alloc::<u8>(stream, bytes.len()) }?;
+        stream.upload(bytes, region).inspect_err(|_| stream.queue().free(region.address))?;
+        Ok(region)
     }
 }
 
 /// A buffer in a GPU's memory. Dropping it is safe at any time, and does not wait.
 pub struct CudaSlice<T> {
     /// Unset while the elements are only on the host, and `None` if the buffer is lost.
-    allocation: OnceLock<Option<Allocation>>,
+    allocation: OnceLock<Option<Region>>,
     /// The elements of a buffer from [`on_host`](Self::on_host), until the GPU may write them.
     pub(super) host_sizes: Option<Box<[usize]>>,
     len: usize,
@@ -69,7 +64,7 @@ impl<T> Drop for CudaSlice<T> {
     fn drop(&mut self) {
         // Only a buffer that has reached the GPU, and is not lost, has memory to free.
         if let Some(Some(allocation)) = self.allocation.take() {
-            self.stream.inner().free(allocation.memory);
+            self.stream.queue().free(allocation.address);
         }
     }
 }
@@ -79,7 +74,7 @@ impl CudaStream {
     ///
     /// # Errors
     ///
-    /// If the size in bytes overflows, or the GPU has too little free memory.
+    /// If the size in bytes overflows, or is more than the GPU has. Otherwise the memory may be taken later.
     ///
     /// # Safety
     ///
@@ -87,7 +82,7 @@ impl CudaStream {
     #[inline]
     pub unsafe fn alloc<T: DeviceRepr>(self: &Arc<Self>, len: usize) -> Result<CudaSlice<T>> {
         // SAFETY: the caller's promise.
-        let allocation = OnceLock::from(Some(unsafe { Allocation::new::<T>(self, len) }?));
+        let allocation = OnceLock::from(Some(unsafe { Region::alloc::<T>(self, len) }?));
         Ok(CudaSlice { allocation, host_sizes: None, len, stream: self.clone(), element: PhantomData })
     }
 
@@ -123,9 +118,9 @@ impl<T> CudaSlice<T> {
 
     /// Copies the elements from the host to the GPU. A failure becomes a late error, and gives `None`.
     #[cold]
-    fn upload_host_sizes(&self) -> Option<Allocation> {
+    fn upload_host_sizes(&self) -> Option<Region> {
         let bytes: &[u8] = bytemuck::cast_slice(self.host_sizes.as_deref()?);
-        match Allocation::with_contents(&self.stream, bytes) {
+        match Region::with_contents(&self.stream, bytes) {
             Ok(allocation) => Some(allocation),
             Err(error) => {
                 self.stream.inner().fail(error.into());
@@ -236,7 +231,7 @@ impl<T> Located<T> for CudaSlice<T> {
     #[inline]
     fn region(&self) -> &Region {
         match self.allocation.get_or_init(|| self.upload_host_sizes()) {
-            Some(allocation) => &allocation.region,
+            Some(region) => region,
             None => &Region::LOST,
         }
     }

@@ -11,16 +11,14 @@ use std::sync::{Arc, Weak};
 use candle_kernels::Stream;
 use parking_lot::Mutex;
 use redroc::hip::{DeviceAddress, HipContext, HipStream};
+use redroc_fusion::{Queue, Use};
 
-use super::staging::Staging;
 use super::{DeviceSlice, DriverError, Result, sys};
 
 /// One GPU, with the one queue of all candle's work on it. It lasts while any buffer or handle of it does.
 pub struct CudaContext {
-    hip: Arc<HipContext>,
+    pub(super) hip: Arc<HipContext>,
     stream: Stream,
-    /// The pinned memory that small uploads go through.
-    pub(super) staging: Staging,
 }
 
 /// A handle to a GPU's queue.
@@ -44,7 +42,7 @@ impl CudaContext {
         }
 
         let hip = HipContext::new(ordinal)?;
-        let context = Arc::new(Self { stream: Stream::new(&hip)?, hip, staging: Staging::default() });
+        let context = Arc::new(Self { stream: Stream::new(&hip)?, hip });
         open.insert(ordinal, Arc::downgrade(&context));
         Ok(context)
     }
@@ -58,8 +56,11 @@ impl CudaContext {
         redroc::hip::device_count()?.try_into().map_err(DriverError::new)
     }
 
-    /// The same GPU, for `redroc`.
+    /// The same GPU, for `redroc`. Pending work is launched first, so that dropped buffers have given their memory
+    /// back.
     pub fn hip(&self) -> &Arc<HipContext> {
+        // Work that fails stays pending, and is reported when it is read.
+        let _ = self.stream.queue().session().and_then(|session| session.flush());
         &self.hip
     }
 
@@ -79,7 +80,7 @@ impl CudaContext {
     ///
     /// If HIP cannot report them.
     pub fn mem_get_info(&self) -> Result<(usize, usize)> {
-        let memory = self.hip.memory_info()?;
+        let memory = self.hip().memory_info()?;
         Ok((memory.free, memory.total))
     }
 
@@ -123,8 +124,8 @@ impl CudaStream {
 
     /// The same stream, for `redroc`. It refuses to be captured.
     ///
-    /// Until this method is first called, candle's small copies are held back so that several share a launch. After
-    /// that each copy takes a launch of its own, since the caller could enqueue work that would overtake a held copy.
+    /// Until this method is first called, candle's operations on this GPU are deferred and fused. After that each is
+    /// launched at once, since the caller could enqueue work that would overtake a deferred one.
     pub fn hip(&self) -> &Arc<HipStream> {
         self.inner().share()
     }
@@ -147,10 +148,11 @@ impl CudaStream {
     ///
     /// # Errors
     ///
-    /// If a kernel has found a fault such as an index out of range, if HIP fails, or if the stream has a [late
-    /// error](super#late-errors): the failure of an earlier call that could not return one.
+    /// If a kernel has found an index out of range that no copy to the host has reported, if pending work or HIP fails,
+    /// or if the stream has a [late error](super#late-errors): the failure of an earlier call that could not return
+    /// one.
     pub fn synchronize(&self) -> Result<()> {
-        self.inner().wait(|hip| hip.synchronize())?;
+        self.queue().session()?.synchronize()?;
         self.take_failure()
     }
 
@@ -160,16 +162,30 @@ impl CudaStream {
         &self.context.stream
     }
 
+    /// The buffers and the pending work.
+    #[inline]
+    pub(crate) fn queue(&self) -> &Queue {
+        self.inner().queue()
+    }
+
     /// Returns the stream's [late error](super#late-errors), if it has one for this thread.
     #[inline]
     pub(super) fn take_failure(&self) -> Result<()> {
         self.inner().take_failure().map_err(DriverError::new)
     }
 
-    /// Like [`address_of`](Self::address_of), for a call that cannot fail. A failure becomes a late error.
+    /// A buffer's handle or, given an `exposure`, its real address. A failure becomes a late error.
     #[inline]
-    pub(super) fn address_or_null<T>(&self, buffer: &(impl DeviceSlice<T> + ?Sized)) -> sys::CUdeviceptr {
-        match self.address_of(buffer) {
+    pub(super) fn address_or_null<T>(
+        &self,
+        buffer: &(impl DeviceSlice<T> + ?Sized),
+        exposure: Option<Use>,
+    ) -> sys::CUdeviceptr {
+        let address = self.address_of(buffer).and_then(|handle| match exposure {
+            Some(intent) => Ok(self.queue().expose(handle, intent)?),
+            None => Ok(handle),
+        });
+        match address {
             Ok(address) => address.0 as sys::CUdeviceptr,
             Err(error) => {
                 self.inner().fail(error);
@@ -178,7 +194,7 @@ impl CudaStream {
         }
     }
 
-    /// A buffer's address, after checking that the buffer is on this stream's GPU and has memory.
+    /// A buffer's handle, after checking that the buffer is on this stream's GPU and has memory.
     #[inline]
     pub(crate) fn address_of<T>(
         &self,

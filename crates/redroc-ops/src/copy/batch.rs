@@ -1,10 +1,10 @@
 //! Makes several small copies between raw GPU addresses in one launch.
 //!
-//! A small copy costs more to launch than to run, and candle's `Tensor::cat` makes one for each part. So the
-//! `candle-kernels` stand-in collects [`RowCopy`]s in a [`CopyBatch`], and launches them together with the kernel in
-//! `batch.hip`. The copies of a batch run in no particular order, so a batch refuses one that depends on another.
+//! A small copy costs more to launch than to run, and a concatenation makes one for each part. So `redroc-fusion`
+//! collects [`RowCopy`]s in a [`CopyBatch`], and launches them together with the kernel in `batch.hip`. The copies of a
+//! batch run in no particular order, so a batch refuses one that depends on another.
 //!
-//! Only that stand-in uses this module. It is outside the compatibility promise.
+//! Only that crate uses this module. It is outside the compatibility promise.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -140,9 +140,9 @@ impl CopyBatch {
         true
     }
 
-    /// Whether any copy in the batch may read or write in a range of addresses.
-    pub fn meets(&self, range: Range<usize>) -> bool {
-        self.copies.iter().any(|copy| copy.from.meets(&range) || copy.to.meets(&range))
+    /// Whether it has no copies.
+    pub fn is_empty(&self) -> bool {
+        self.copies.is_empty()
     }
 
     /// Enqueues the copies, and leaves the batch empty even if that fails.

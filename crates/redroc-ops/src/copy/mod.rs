@@ -2,7 +2,7 @@
 //!
 //! Most copies are the elementwise expression "input 0", and a fill is a constant expression, so both go to [`map()`].
 //! A copy whose input and output are dense (have a stride of 1) along different axes would then access one of them with
-//! a large stride, and goes to the tiled kernels of [`transpose`] instead. [`batch`] is separate: it serves candle.
+//! a large stride, and goes to the tiled kernels of [`transpose`] instead. [`batch`] is separate: it serves fusion.
 
 pub mod batch;
 mod transpose;

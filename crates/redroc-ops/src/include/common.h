@@ -154,6 +154,17 @@ template <class To, class From> INLINE To convert(From from) {
     }
 }
 
+// Converts a computed result to the type that is stored.
+//
+// AMD's compiler may join the last step with a conversion to f16, and round once in place of twice. Whether it does
+// depends on the code around it, so it is kept from doing so, and every kernel then gives the same bits.
+template <class Out, class C> INLINE Out round_result(C result) {
+#ifdef __AMDGCN__
+    if constexpr (same<Out, f16> && same<C, f32>) asm("" : "+v"(result));
+#endif
+    return convert<Out>(result);
+}
+
 // e^x and a / b. With `Approximate`, f32 uses the fast intrinsics. They are good to about 20 bits, which is plenty
 // for a result that is stored in 16.
 template <bool Approximate, class C> INLINE C exponential(C x) {

@@ -54,3 +54,23 @@ struct Plus {
     // Arithmetic in Wrapping<T> wraps, where a signed T would overflow.
     template <class T> INLINE T operator()(T a, T b) const { return T(Wrapping<T>(a) + Wrapping<T>(b)); }
 };
+
+// Adds up each of N values over every aligned group of `size` lanes, and gives lane l the total of `values[l % N]`.
+//
+// Both are powers of two, and N ≤ size ≤ LANES. Each step halves the values that a lane keeps, so this takes far fewer
+// shuffles than N reductions. The order of the additions is that of `group_reduce`, whatever N is.
+template <int N> INLINE f32 sum_and_scatter(f32 (&values)[N], int size) {
+    UNROLL for (int mask = 1; mask < N; mask *= 2) {
+        const bool keeps_odd = threadIdx.x & mask;
+        UNROLL for (int i = 0; i < N / (2 * mask); i++) {
+            const f32 even = values[2 * i];
+            const f32 odd = values[2 * i + 1];
+            values[i] = (keeps_odd ? odd : even) + exchange(keeps_odd ? even : odd, mask);
+        }
+    }
+    f32 sum = values[0];
+    UNROLL for (int mask = N; mask < LANES; mask *= 2) {
+        if (mask < size) sum += exchange(sum, mask);
+    }
+    return sum;
+}

@@ -16,12 +16,13 @@ use std::fmt;
 use redroc::Result;
 use smallvec::{SmallVec, smallvec};
 
+use crate::__fused::Signature;
 use crate::dtype::Number;
 use crate::{DType, Element, ensure};
 
 /// `MAX_CONSTANTS` in `expr.h` is the same.
 /// Every launch passes this many slots of 8 bytes, used or not, so the limit bounds the kernel's argument.
-pub(super) const MAX_CONSTANTS: usize = 32;
+pub(crate) const MAX_CONSTANTS: usize = 32;
 /// Bounds the C++ type that an expression becomes. Each input, constant and function is one node.
 const MAX_NODES: usize = 128;
 
@@ -172,7 +173,7 @@ impl Expr {
 
     /// Checks the expression against the number of inputs and the compute type. Gives the bits of its constants in
     /// that type, in the order that [`type_name`](Self::type_name) numbers them.
-    pub(super) fn check_and_encode_constants(
+    pub(crate) fn check_and_encode_constants(
         &self,
         inputs: usize,
         compute_type: DType,
@@ -202,6 +203,33 @@ impl Expr {
         Ok(constants)
     }
 
+    /// Checks the expression as [`map`](crate::map()) would, for inputs and an output of these types.
+    ///
+    /// # Errors
+    ///
+    /// If it is [invalid for them](Expr#limits).
+    #[doc(hidden)]
+    pub fn __check(&self, inputs: impl ExactSizeIterator<Item = DType>, out: DType) -> Result<()> {
+        self.check_and_encode_constants(inputs.len(), out.promote_all(inputs)).map(drop)
+    }
+
+    /// How many constants it has.
+    #[doc(hidden)]
+    pub fn __constant_count(&self) -> usize {
+        self.0.iter().filter(|node| matches!(node, Node::Constant(_))).count()
+    }
+
+    /// Whether it is input 0 and nothing else, so that mapping it only converts.
+    #[doc(hidden)]
+    pub fn __is_conversion(&self) -> bool {
+        matches!(self.0[..], [Node::Input(0)])
+    }
+
+    /// Adds the [C++ type](Self::type_name) to a fused kernel's name.
+    pub(crate) fn add_to(&self, name: &mut Signature) {
+        add_subtree(&mut self.0.iter(), &mut 0, name);
+    }
+
     /// The expression's C++ type. The expression must have passed its check, since one that is too long is cut short.
     pub(super) fn type_name(&self) -> impl fmt::Display {
         // Constants are numbered from 0.
@@ -227,6 +255,24 @@ fn write_subtree(nodes: &mut std::slice::Iter<Node>, next_constant: &mut usize, 
             f.write_str(">")
         }
     }
+}
+
+/// Like [`write_subtree`], into a signature.
+fn add_subtree(nodes: &mut std::slice::Iter<Node>, next_constant: &mut usize, signature: &mut Signature) {
+    match *nodes.next().expect("the expression has passed its check") {
+        Node::Input(index) => _ = signature.open("Input").number(index),
+        Node::Constant(_) => {
+            signature.open("Constant").number(*next_constant);
+            *next_constant += 1;
+        }
+        Node::Call { name, operands, .. } => {
+            signature.open(name);
+            for _ in 0..operands {
+                add_subtree(nodes, next_constant, signature);
+            }
+        }
+    }
+    signature.close();
 }
 
 /// The bits of a constant in the compute type. A float type rounds it, and an integer type must hold it exactly.

@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In
                 // The inputs differ in type, so this is a fold over `In` and not a loop over k.
                 int k = 0;
                 ((values.inputs[k] = convert<C>(current[k].template get<In>(v)), k++), ...);
-                result.set(v, convert<Out>(E::template evaluate<APPROXIMATE>(values)));
+                result.set(v, round_result<Out>(E::template evaluate<APPROXIMATE>(values)));
             }
             result.store<V>(out + offsets[0]);
         }
@@ -98,6 +98,6 @@ __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In
         const I index = plan.tail_start + threadIdx.x;
         int k = 0;
         ((values.inputs[k] = convert<C>(in[plan.splat_inputs >> k & 1 ? 0 : index]), k++), ...);
-        out[index] = convert<Out>(E::template evaluate<APPROXIMATE>(values));
+        out[index] = round_result<Out>(E::template evaluate<APPROXIMATE>(values));
     }
 }

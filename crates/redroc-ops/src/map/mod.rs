@@ -87,7 +87,7 @@ fn run(stream: &Arc<HipStream>, expr: &Expr, operands: &[&Tensor]) -> Result<()>
     let inputs = operands.len() - 1;
     ensure!(inputs <= MAX_INPUTS, "an expression may have {MAX_INPUTS} inputs, not {inputs}");
     // Arithmetic is done in the widest float among the operands, at least `f32`, or in an integer that holds them all.
-    let compute_type = operands.iter().fold(out.dtype(), |so_far, operand| so_far.promote(operand.dtype()));
+    let compute_type = out.dtype().promote_all(operands.iter().map(|operand| operand.dtype()));
     let constants = expr.check_and_encode_constants(inputs, compute_type)?;
     let axes = broadcast_axes(operands)?;
     if out.layout().is_empty() {

@@ -2,7 +2,8 @@
 //!
 //! [`matvec`] multiplies batches of matrices, and [`matvec_routed`] picks a matrix for each row by [`Routes`]. Both
 //! let a [`Strategy`] check the operands and lay out the threads along the grid's x axis. The y axis goes over
-//! independent products. The kernels are in `matvec.hip`, and the quantized products share the helpers here.
+//! independent products. The kernels are in `matvec.hip`. A single product of aligned rows, as in a linear layer, goes
+//! to the fused product's kernel instead.
 
 pub(crate) mod routes;
 mod strategy;
@@ -14,16 +15,17 @@ use redroc::hip::HipStream;
 
 use self::routes::CheckedRoutes;
 use self::strategy::{MatrixAxes, Strategy};
+use crate::__fused::{Product, WeightKind};
 use crate::kernel::{BLOCK, MAX_GRID_Y, Source, grid, source_file};
 use crate::layout::PerAxis;
 use crate::walk::{Axes, Axis};
-use crate::{DType, Routes, Tensor, TensorMut, ensure, fill, invalid};
+use crate::{DType, Layout, Routes, Tensor, TensorMut, ensure, fill, invalid};
 
 static SOURCE: Source = Source::new(source_file!("matvec.hip"), &[routes::HEADER]);
 
 /// How many of the `m` rows of `x` share a *pass*, which is one reading of the matrix. A single row gets a leaner
 /// kernel of its own.
-pub(crate) fn rows_per_pass(m: usize) -> usize {
+fn rows_per_pass(m: usize) -> usize {
     if m > 1 { 4 } else { 1 }
 }
 
@@ -90,6 +92,15 @@ pub fn matvec(stream: &Arc<HipStream>, x: &Tensor, w: &Tensor, out: &mut TensorM
         return fill_with_zeros(stream, out);
     }
 
+    if batch.iter().all(|&len| len == 1)
+        && let Some(product) = single_product(x, w, out.inner())
+    {
+        let launch = product.launch(stream);
+        let arguments = [launch.words(), &x.pointer(), &w.pointer(), &out.inner().pointer()];
+        // SAFETY: the launch has the tensors' own lengths and strides, and packs are aligned.
+        return unsafe { launch.kernel(stream)?.launch(stream, launch.config(), &arguments) };
+    }
+
     // The walk has a step for each pass of each product. Its operands are `x`, `w`, `out` and the first row's number.
     let out = out.inner();
     let batch_axes = (0..batch.len()).map(|axis| Axis {
@@ -112,6 +123,28 @@ pub fn matvec(stream: &Arc<HipStream>, x: &Tensor, w: &Tensor, out: &mut TensorM
         // SAFETY: the plan and the walk have the tensors' own lengths and strides, and packs are aligned.
         unsafe { kernel.launch(stream, config, &[&plan, &walk, &x, &w, &out]) }
     })
+}
+
+/// The product of one pair of matrices, for the kernel that stages `x` in shared memory. That is the faster kernel, but
+/// it needs both `x` and `w` to be aligned packs along k. The operands have been checked, and are not empty.
+fn single_product(x: &Tensor, w: &Tensor, out: &Tensor) -> Option<Product<'static>> {
+    let matrix = |tensor: &Tensor<'_>| {
+        let first = tensor.shape().len() - 2;
+        let layout = tensor.layout();
+        Layout::new(&layout.shape()[first..], &layout.strides()[first..], layout.offset()).ok()
+    };
+    let x = x.with_layout(matrix(x)?);
+    let w = w.with_layout(matrix(w)?);
+    let out = out.with_layout(matrix(out)?);
+
+    let dtype = w.dtype();
+    let has_short_axes = x.shape().iter().chain(out.shape()).all(|&len| len < 1 << 31);
+    if !has_short_axes || !is_packable_along(&w, 0, dtype.max_vector_width()) {
+        return None;
+    }
+    let row_bytes = usize::try_from(w.layout().effective_stride(1)).ok()? * dtype.size();
+    let product = Product::plain(WeightKind::Dense(dtype), &x, w.pointer().address(), row_bytes, &out);
+    Product::can_stage(&product.input).then_some(product)
 }
 
 /// A mixture of experts: each row of `out` is a row of `x` times the matrix that [`Routes`] picks from `w`.

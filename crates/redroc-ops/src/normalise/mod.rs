@@ -3,7 +3,7 @@
 //! All four find two statistics for each row, and then rescale the row by them, so they share one kernel template,
 //! which `normalise.hip` explains. This file checks the operands, and [`plan`] divides the rows among threads.
 
-mod plan;
+pub(crate) mod plan;
 
 use std::sync::Arc;
 

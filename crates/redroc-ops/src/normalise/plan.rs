@@ -18,8 +18,10 @@ use crate::walk::{Divisor, Walk, index_type, keeps_alignment};
 use crate::workspace::Workspace;
 use crate::{DType, Tensor};
 
-static SOURCE: Source =
-    Source::new(source_file!("normalise.hip"), &[source_file!("plan.h"), source_file!("rescale.h")]);
+static SOURCE: Source = Source::new(
+    source_file!("normalise.hip"),
+    &[source_file!("plan.h"), source_file!("rescale.h"), source_file!("rescaling.h")],
+);
 
 /// How many packs a thread holds. A pack is 16 bytes of adjacent elements, which one vector access moves. This and the
 /// limits on groups and tiles below are tuning choices, which trade registers against loads in flight and idle
@@ -161,7 +163,7 @@ pub(super) fn run(stream: &Arc<HipStream>, call: &Normalisation, x: &Tensor, out
 
 /// The sum of squares below which a chunk may have lost digits to underflow, and must be done again at a larger
 /// scale. It is 0 if `epsilon` is large enough to hide such a loss.
-fn min_safe_total(dtype: DType, epsilon: f64, chunk_len: usize) -> f64 {
+pub(crate) fn min_safe_total(dtype: DType, epsilon: f64, chunk_len: usize) -> f64 {
     // The exponents −800 and −100 are margins. Each must leave the threshold more than a significand's bits above the
     // smallest normal number of the compute type: 2⁻¹⁰²² for `f64`, and 2⁻¹²⁶ for `f32`.
     let min_safe_mean_square = 2f64.powi(if dtype == DType::F64 { -800 } else { -100 });

@@ -35,6 +35,11 @@ macro_rules! formats {
             pub const fn bytes(self) -> usize {
                 match self { $(Self::$name => $bytes,)* }
             }
+
+            /// Its name, which is also that of its C++ type.
+            pub(crate) const fn name(self) -> &'static str {
+                match self { $(Self::$name => stringify!($name),)* }
+            }
         }
     };
 }

@@ -1,5 +1,5 @@
 // Decodes GGUF's formats for blocks of quantized weights into one common form, which is all that dequantize.hip and
-// product.hip know.
+// blocks.hip know.
 //
 // A block holds 32 or 256 weights. Here it is seen as runs of 16 adjacent weights, each with one scale and one offset.
 // A thread decodes a piece at a time: the two runs of a block that are cheapest to read together, usually because

@@ -14,10 +14,10 @@ use redroc::Result;
 use crate::kernel::{SourceFile, source_file};
 use crate::{DType, Tensor, ensure};
 
-const FORMATS: SourceFile = source_file!("formats.h");
+pub(crate) const FORMATS: SourceFile = source_file!("formats.h");
 
 /// The weights in a *piece*: the part of a block that one thread decodes at once. `formats.h` has the same number.
-const PIECE_LEN: usize = 32;
+pub(crate) const PIECE_LEN: usize = 32;
 
 /// Fails unless the operand `name` holds one of the float types that the quantized kernels read and write.
 fn expect_floats(operation: &str, name: &str, tensor: &Tensor) -> Result<()> {

@@ -1,51 +1,30 @@
-//! Multiplies a few rows by a quantized matrix, with the kernels in `product.hip`.
+//! Checks the operands of a product of a few rows and a quantized matrix, and launches it.
 //!
-//! The weights are never expanded to floats in memory: the kernel rounds `x` to bytes, and multiplies integers.
-//! Along the grid's x axis, each workgroup takes tiles of [`TILE_ROWS`] rows of the matrix. The y axis goes over
-//! independent products: groups of rows of `x`, or the routes of a mixture of experts.
+//! The weights are never expanded to floats in memory: the kernel rounds `x` to bytes, and multiplies integers. It is
+//! the fused product's kernel, with nothing fused.
 
 use std::sync::Arc;
 
-use bytemuck::NoUninit;
 use redroc::Result;
-use redroc::hip::{HipStream, LaunchConfig};
+use redroc::hip::HipStream;
 
-use super::{FORMATS, PIECE_LEN, expect_floats};
-use crate::kernel::{MAX_GRID_Y, Source, grid, source_file};
+use super::expect_floats;
+use crate::__fused::{Product, WeightKind};
 use crate::matvec::routes::{self, CheckedRoutes};
-use crate::matvec::{fill_with_zeros, is_packable_along, rows_per_pass};
+use crate::matvec::{fill_with_zeros, is_packable_along};
 use crate::workspace::Workspace;
 use crate::{Quantized, Routes, Tensor, TensorMut, ensure, invalid};
 
-static SOURCE: Source = Source::new(source_file!("product.hip"), &[FORMATS, routes::HEADER]);
-
-/// The rows of the matrix in a tile. `product.hip` has the same number.
-const TILE_ROWS: usize = 16;
-/// The groups of threads in a workgroup. Each group takes a quarter of a tile's rows.
-const GROUPS: usize = 4;
-/// More workgroups than a GPU runs at once. Beyond this, each takes several tiles, and rounds `x` once for all.
-const PLENTY_OF_WORKGROUPS: usize = 2048;
-/// The most tiles that one workgroup takes. Like the number above, it is a tuning choice that affects only speed.
-const MAX_TILES_PER_WORKGROUP: usize = 8;
-
-/// The kernels' first argument. `product.hip` describes the fields.
-#[repr(C)]
-#[derive(Clone, Copy, NoUninit)]
-struct Plan {
-    x_stride_m: isize,
-    out_stride_m: isize,
-    out_stride_n: isize,
-    m: u32,
-    k: u32,
-    n: u32,
-    blocks_per_row: u32,
-    group_shift: u32,
-    tiles: u32,
+/// The lengths of a product: `x` is `m`×`k`, and each matrix of weights is `n`×`k`.
+struct Sizes {
+    m: usize,
+    k: usize,
+    n: usize,
 }
 
-impl Plan {
+impl Sizes {
     /// Checks the types, and the lengths `k` and `n`. `w` must have `w_rank` axes. The caller checks the rows of `out`.
-    fn new(operation: &str, x: &Tensor, w: &Quantized, w_rank: usize, out: &Tensor) -> Result<Self> {
+    fn check(operation: &str, x: &Tensor, w: &Quantized, w_rank: usize, out: &Tensor) -> Result<Self> {
         expect_floats(operation, "x", x)?;
         expect_floats(operation, "out", out)?;
         let mismatch = || {
@@ -63,41 +42,13 @@ impl Plan {
             return Err(mismatch());
         }
         ensure!(m.max(k).max(n) < 1 << 31, "{operation}: the shapes {:?} and {:?} are too large", x.shape(), w.shape());
-
-        Ok(Self {
-            x_stride_m: x.layout().strides()[0],
-            out_stride_m: out.layout().strides()[0],
-            out_stride_n: out.layout().strides()[1],
-            m: m as u32,
-            k: k as u32,
-            n: n as u32,
-            blocks_per_row: (k / w.format().weights()) as u32,
-            group_shift: group_size(k / PIECE_LEN).ilog2(),
-            tiles: n.div_ceil(TILE_ROWS) as u32,
-        })
+        Ok(Self { m, k, n })
     }
 
-    /// The grid for a number of independent products.
-    fn grid(&self, products: usize) -> LaunchConfig {
-        let tiles = self.tiles as usize;
-        let all_tiles = tiles.saturating_mul(products);
-        let tiles_per_workgroup = (all_tiles / PLENTY_OF_WORKGROUPS).clamp(1, MAX_TILES_PER_WORKGROUP);
-        // The arguments are the workgroups along x and y, and the threads in each. A group has `1 << group_shift`.
-        grid(tiles.div_ceil(tiles_per_workgroup), products.min(MAX_GRID_Y), GROUPS << self.group_shift)
+    fn product(&self, x: &Tensor, w: &Quantized, out: &Tensor) -> Product<'static> {
+        let row_bytes = self.k / w.format().weights() * w.format().bytes();
+        Product::plain(WeightKind::Blocks(w.format()), x, w.start.address(), row_bytes, out)
     }
-}
-
-/// How many threads share a row of the matrix, each taking one of its `pieces` in a *round*. A piece is the `PIECE_LEN`
-/// weights that a thread decodes at once.
-///
-/// A larger group idles more in the row's last round. This is the largest group that spends at most a seventh more
-/// thread-rounds on a row than the smallest group does. The seventh is a tuning choice, and is the ratio of 8 to 7
-/// below.
-fn group_size(pieces: usize) -> usize {
-    const SMALLEST: usize = 32;
-    let wastes_little = |&size: &usize| pieces.next_multiple_of(size) * 7 <= pieces.next_multiple_of(SMALLEST) * 8;
-    // `GROUPS` groups of 128 are the kernel's `MAX_THREADS`.
-    [128, 64].into_iter().find(wastes_little).unwrap_or(SMALLEST)
 }
 
 /// Whether the kernels can read `x` as it is. They load only whole, aligned packs of 16 bytes, so any other `x` is
@@ -135,10 +86,10 @@ fn is_readable(x: &Tensor) -> bool {
 /// operation](crate#errors) can.
 pub fn matvec_quantized(stream: &Arc<HipStream>, x: &Tensor, w: &Quantized, out: &mut TensorMut) -> Result<()> {
     let w_rank = 2;
-    let plan = Plan::new("matvec_quantized", x, w, w_rank, out.inner())?;
+    let sizes = Sizes::check("matvec_quantized", x, w, w_rank, out.inner())?;
     let m = out.shape()[0];
-    ensure!(plan.m as usize == m, "matvec_quantized: `x` has {} rows, but `out` has {m}", plan.m);
-    if out.layout().is_empty() || plan.k == 0 {
+    ensure!(sizes.m == m, "matvec_quantized: `x` has {} rows, but `out` has {m}", sizes.m);
+    if out.layout().is_empty() || sizes.k == 0 {
         return fill_with_zeros(stream, out);
     }
     if !is_readable(x) {
@@ -147,12 +98,10 @@ pub fn matvec_quantized(stream: &Arc<HipStream>, x: &Tensor, w: &Quantized, out:
     }
 
     let out = out.inner();
-    let rows_per_pass = rows_per_pass(m);
-    let name = format_args!("product<{}, {}, {}, {rows_per_pass}>", w.format(), x.dtype(), out.dtype());
-    let kernel = SOURCE.kernel(stream, name)?;
-    let config = plan.grid(m.div_ceil(rows_per_pass));
-    // SAFETY: the plan has the operands' own lengths and strides, and blocks and packs are aligned.
-    unsafe { kernel.launch(stream, config, &[&plan, &x.pointer(), &w.start, &out.pointer()]) }
+    let launch = sizes.product(x, w, out).launch(stream);
+    let kernel = launch.kernel(stream)?;
+    // SAFETY: the launch has the operands' own lengths and strides, and blocks and packs are aligned.
+    unsafe { kernel.launch(stream, launch.config(), &[launch.words(), &x.pointer(), &w.start, &out.pointer()]) }
 }
 
 /// A mixture of experts: each row of `out` is a row of `x` times the transpose of the matrix that
@@ -172,12 +121,11 @@ pub fn matvec_quantized_routed(
 ) -> Result<()> {
     let operation = "matvec_quantized_routed";
     let w_rank = 3;
-    let plan = Plan::new(operation, x, w, w_rank, out.inner())?;
+    let sizes = Sizes::check(operation, x, w, w_rank, out.inner())?;
     let experts = w.shape()[0];
     let out_rows = out.shape()[0];
-    let CheckedRoutes { counts, chosen, order, scales } =
-        routes.check(operation, experts, plan.m as usize, out_rows)?;
-    if out.layout().is_empty() || plan.k == 0 {
+    let CheckedRoutes { counts, chosen, order, scales } = routes.check(operation, experts, sizes.m, out_rows)?;
+    if out.layout().is_empty() || sizes.k == 0 {
         return fill_with_zeros(stream, out);
     }
     if !is_readable(x) {
@@ -186,15 +134,17 @@ pub fn matvec_quantized_routed(
     }
 
     let out = out.inner();
-    let name = format_args!("product_routed<{}, {}, {}>", w.format(), x.dtype(), out.dtype());
-    let kernel = SOURCE.kernel(stream, name)?;
-    // SAFETY: the plan has the operands' own lengths and strides, blocks and packs are aligned, and the kernel
+    let product = sizes.product(x, w, out);
+    let expert_bytes = sizes.n * product.row_bytes;
+    let launch = product.routed_launch(stream, out_rows);
+    let kernel = launch.kernel(stream)?;
+    // SAFETY: the launch has the operands' own lengths and strides, blocks and packs are aligned, and the kernel
     // checks each index.
     unsafe {
         kernel.launch_reporting(
             stream,
-            plan.grid(out_rows),
-            &[&plan, &counts, &x.pointer(), &w.start, &out.pointer(), &chosen, &order, &scales],
+            launch.config(),
+            &[launch.words(), &x.pointer(), &w.start, &out.pointer(), &counts, &expert_bytes, &chosen, &order, &scales],
             &routes::OUT_OF_RANGE,
         )
     }

@@ -45,8 +45,9 @@ __global__ void __launch_bounds__(BLOCK) rope(const Plan plan, T* out, const T* 
             const Computed<T> y = widen(packs[j / V].template get<T>(j % V));
             const Computed<T> cosine = widen(cos_pack.get<T>(pair));
             const Computed<T> sine = widen(sin_pack.get<T>(pair));
-            rotated[i / V].set(i % V, convert<T>(x * cosine - y * sine));
-            rotated[j / V].set(j % V, convert<T>(x * sine + y * cosine));
+            // Which product is fused with the sum is spelled out, so that `Rotate` in program.h gives the same bits.
+            rotated[i / V].set(i % V, round_result<T>(fma(x, cosine, -y * sine)));
+            rotated[j / V].set(j % V, round_result<T>(fma(y, cosine, x * sine)));
         }
         rotated[0].template store<V>(out + offsets[OUT]);
         rotated[1].template store<V>(out + (offsets[OUT] + I(plan.out_second_pack)));

@@ -3,9 +3,8 @@
 //! The product first rounds `x` to bytes, in blocks of 32. Most tests use [`exact_rows`], which that leaves unchanged,
 //! so that their tolerance can be tight.
 //!
-//! `x` is m × k, and the weights are n × k. A workgroup takes a *tile* of 16 rows of weights. A group of 32, 64 or 128
-//! threads shares a row, and each thread takes 32 weights in a *round*. The group is the largest that leaves few
-//! threads idle in the row's last round.
+//! `x` is m × k, and the weights are n × k. A *group* of 8 to 128 threads shares two rows of weights, and each
+//! thread takes 32 weights of both in a *step*. The group is the largest that leaves few threads idle in the last step.
 
 use half::{bf16, f16};
 use redroc::hip::HipSlice;
@@ -128,8 +127,8 @@ fn every_format_multiplies() {
     let mut rig = Rig::new(12);
     for &format in BlockFormat::ALL {
         // - n = 3: each row is a single block.
-        // - n = 17: one row more than a tile, and each row is one whole round of 64 threads.
-        // - n = 5: each row takes 32 threads, whose third round is partial.
+        // - n = 17: the last group has a single row, and each row is one whole step of 64 threads.
+        // - n = 5: each row takes 16 threads, whose fifth step is partial.
         for (k, n) in [(format.weights(), 3), (2048, 17), (2304, 5)] {
             check_product::<f32, f32>(&mut rig, format, [1, k, n]);
         }
@@ -140,14 +139,15 @@ fn every_format_multiplies() {
 fn several_rows_narrow_types_and_odd_sizes_multiply() {
     let mut rig = Rig::new(13);
     // Each is [m, k, n]. Several rows of `x` go four at a time, so 2, 7 and 8 make a partial pass, a whole and a
-    // partial one, and two whole ones. k = 7,424 takes 128 threads and a partial round. Then each length is 0 in turn.
-    for sizes in [[2, 256, 40], [7, 7424, 18], [8, 512, 1], [3, 0, 2], [0, 256, 2], [2, 256, 0]] {
+    // partial one, and two whole ones. k = 7,424 takes 128 threads and a partial step. Four rows of 8,448 do not fit in
+    // shared memory at once. Then each length is 0 in turn.
+    for sizes in [[2, 256, 40], [7, 7424, 18], [8, 512, 1], [4, 8448, 6], [3, 0, 2], [0, 256, 2], [2, 256, 0]] {
         check_product::<f32, f32>(&mut rig, Q4K, sizes);
         check_product::<bf16, bf16>(&mut rig, Q8_0, sizes);
     }
-    // From 4,096 tiles on, a workgroup takes more than one.
+    // With so many rows of weights, each group takes several pairs in turn.
     check_product::<f32, f32>(&mut rig, Q4_0, [1, 32, 65600]);
-    // Two whole rounds of 128 threads.
+    // Two whole steps of 128 threads.
     check_product::<f16, f16>(&mut rig, Q6K, [1, 8192, 20]);
     // Only three threads of a group have work, and the result's type differs from the input's.
     check_product::<bf16, f32>(&mut rig, Q5_1, [5, 96, 20]);
@@ -278,7 +278,7 @@ fn check_machine_code(processors: &[&str]) {
         let llvm = redroc_tests::Disassembler::new(processor, if processor.starts_with("gfx9") { 64 } else { 32 });
         // `__compile_loaded` compiles every kernel that the process has loaded again, for another GPU.
         let kernels = __compile_loaded(&processor.parse().unwrap()).unwrap();
-        let is_wanted = |name: &str| name.starts_with("product<Q6K") && name.ends_with("4>");
+        let is_wanted = |name: &str| name.starts_with("product<") && name.contains("Blocks<Q6K>, 4,");
         let (_, code) = kernels.iter().find(|(name, _)| is_wanted(name)).unwrap();
         let (scratch, instructions) = disassembly::scratch_and_instructions(code, &llvm);
         let has_dot = instructions.iter().any(|instruction| instruction.starts_with("v_dot4"));

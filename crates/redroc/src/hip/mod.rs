@@ -96,6 +96,8 @@ pub use memory::{
     AllocatorStats, Copy2d, DeviceAddress, DevicePtr, DevicePtrMut, HipHostSlice, HipMemPool, HipSlice, HipView,
     HipViewMut, HostRead, HostWrite, Rows,
 };
+#[doc(hidden)]
+pub use process::refuse_after_fork as __refuse_after_fork;
 pub use properties::DeviceProperties;
 pub use stream::{HipEvent, HipGraph, HipStream, Pending, Priority};
 

@@ -182,6 +182,11 @@ impl Fault {
         Self { message, number: OnceLock::new() }
     }
 
+    /// The text of its error.
+    pub fn message(&self) -> &'static str {
+        self.message
+    }
+
     #[inline]
     fn number(&self) -> u32 {
         *self.number.get_or_init(|| register_fault_message(self.message.into()))
@@ -190,8 +195,8 @@ impl Fault {
 
 /// The pointer that must follow a kernel's own arguments.
 ///
-/// Newer compilers give a kernel that uses dynamic shared memory a hidden parameter, for that memory's size. HIP 5.7 does
-/// not know the parameter, takes it for one of the kernel's own, and so reads one more pointer than the kernel has
+/// Newer compilers give a kernel that uses dynamic shared memory a hidden parameter, for that memory's size. HIP 5.7
+/// does not know the parameter, takes it for one of the kernel's own, and so reads one more pointer than the kernel has
 /// arguments. Later releases never read this pointer.
 #[inline]
 pub(super) fn spare_argument(config: &LaunchConfig) -> *mut c_void {

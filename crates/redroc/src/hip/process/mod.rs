@@ -56,8 +56,12 @@ pub(super) fn is_forked_child() -> bool {
 }
 
 /// Fails in a forked child.
+///
+/// # Errors
+///
+/// [`ErrorKind::Unavailable`] there.
 #[inline]
-pub(crate) fn refuse_after_fork() -> Result<()> {
+pub fn refuse_after_fork() -> Result<()> {
     if is_forked_child() {
         return Err(Error::new(
             ErrorKind::Unavailable,

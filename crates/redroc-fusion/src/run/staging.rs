@@ -1,4 +1,4 @@
-//! Uploads candle's small tensors without waiting for the GPU.
+//! Uploads small tensors without waiting for the GPU.
 //!
 //! A model makes small tensors between its kernels: token numbers, masks, constants. An ordinary upload waits for the
 //! stream, which would empty the GPU's queue each time. So a small upload is first copied into a ring buffer of pinned
@@ -10,11 +10,8 @@
 
 use std::sync::Arc;
 
-use candle_kernels::Stream;
-use parking_lot::Mutex;
+use redroc::Result;
 use redroc::hip::{DevicePtr, HipHostSlice, HipSlice, HipStream};
-
-use super::Result;
 
 // Any size is correct: a larger ring pins more of the host's memory, and a smaller one makes the host wait more often.
 const RING_BYTES: usize = 1 << 20;
@@ -38,26 +35,32 @@ impl Ring {
 
 /// The ring buffer of one stream.
 #[derive(Default)]
-pub(super) struct Staging {
+pub(crate) struct Staging {
     /// Allocated at the first small upload.
-    ring: Mutex<Option<Ring>>,
+    ring: Option<Ring>,
 }
 
 impl Staging {
-    /// Enqueues a copy of `src` to `dst`. Every call must pass the same `stream`.
-    pub fn upload(&self, stream: &Stream, src: &[u8], dst: &mut HipSlice<u8>) -> Result<()> {
-        if src.len() > MAX_STAGED_BYTES {
-            return Ok(stream.wait(|hip| hip.memcpy_htod(src, dst))?);
-        }
+    /// Whether an upload is small enough for the ring.
+    pub fn takes(src: &[u8]) -> bool {
+        src.len() <= MAX_STAGED_BYTES
+    }
 
-        let hip = stream.hip();
-        let mut ring = self.ring.lock();
-        let ring = match &mut *ring {
+    /// Enqueues a copy of `src`, which the ring [takes](Self::takes), to `dst`. Every call must pass the same stream,
+    /// and `wait` must wait for it.
+    pub fn upload(
+        &mut self,
+        hip: &Arc<HipStream>,
+        src: &[u8],
+        dst: &mut HipSlice<u8>,
+        wait: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let ring = match &mut self.ring {
             Some(ring) => ring,
             none => none.insert(Ring::new(hip)?),
         };
         if ring.next_offset + src.len() > RING_BYTES {
-            stream.wait(|hip| hip.synchronize())?;
+            wait()?;
             ring.next_offset = 0;
         }
 
@@ -67,7 +70,7 @@ impl Staging {
         // SAFETY: the host reaches pinned memory at the same address as the GPU, and no copy in flight reads this slot.
         unsafe { slot_start.copy_from_nonoverlapping(src.as_ptr(), src.len()) };
         // The GPU can read pinned memory, so this counts as a device copy, which is only enqueued.
-        Ok(hip.memcpy_dtod(&slot, dst)?)
+        hip.memcpy_dtod(&slot, dst)
     }
 }
 

@@ -1,0 +1,91 @@
+//! Says when a pending value is due, so that the GPU works while the host records.
+//!
+//! A value cannot be launched when it is recorded, since what it could be fused with comes after it. So it *ripens*
+//! once its thread has recorded [`LOOKAHEAD`] more values. A ripe value that only feeds others is left for them to
+//! absorb, until it is *old*.
+//!
+//! Age counts values and not time, and each thread has its own count. So what is fused, and with it the order of sums,
+//! does not depend on how fast any thread runs.
+
+use std::collections::VecDeque;
+
+use crate::graph::ValueId;
+
+/// The longest patterns, attention and the products that share an input, span fewer values than this. A longer wait
+/// would only delay the GPU's start.
+const LOOKAHEAD: usize = 12;
+/// How long a ripe value may stay pending. Its owner drops it well within this, if it is a temporary.
+const PATIENCE: usize = 128;
+/// The most threads with values of their own waiting. One more takes the place of the one that has been idle longest.
+const MAX_LANES: usize = 64;
+
+/// Identifies the thread that has recorded something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Thread(u64);
+
+impl Thread {
+    #[inline]
+    pub fn current() -> Self {
+        use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        thread_local!(static OWN: u64 = NEXT.fetch_add(1, Relaxed));
+        Self(OWN.with(|&own| own))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Due {
+    Ripe(ValueId),
+    Old(ValueId),
+}
+
+/// One thread's latest values, oldest first. Some are stored or gone by now.
+#[derive(Debug)]
+struct Lane {
+    thread: Thread,
+    values: VecDeque<ValueId>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Schedule {
+    /// The lane that was used last comes last.
+    lanes: Vec<Lane>,
+}
+
+impl Schedule {
+    /// Notes a thread's new value, and appends to `due` what that makes due.
+    pub fn add(&mut self, thread: Thread, id: ValueId, due: &mut impl Extend<Due>) {
+        match self.lanes.iter().rposition(|lane| lane.thread == thread) {
+            Some(place) => self.lanes[place..].rotate_left(1),
+            None => self.lanes.push(Lane { thread, values: VecDeque::new() }),
+        }
+        if self.lanes.len() > MAX_LANES {
+            due.extend(finish(&self.lanes.remove(0).values));
+        }
+
+        let values = &mut self.lanes.last_mut().expect("the thread has a lane").values;
+        values.push_back(id);
+        if values.len() > LOOKAHEAD + PATIENCE {
+            due.extend(values.pop_front().map(Due::Old));
+        }
+        due.extend(values.len().checked_sub(LOOKAHEAD + 1).map(|place| Due::Ripe(values[place])));
+    }
+
+    /// Every value that may be pending.
+    pub fn waiting(&self) -> impl Iterator<Item = ValueId> {
+        self.lanes.iter().flat_map(|lane| &lane.values).copied()
+    }
+
+    /// Makes everything due.
+    pub fn take_all(&mut self) -> Vec<Due> {
+        let due = self.lanes.iter().flat_map(|lane| finish(&lane.values)).collect();
+        self.lanes.clear();
+        due
+    }
+}
+
+/// Ripens a lane's youngest values, and then makes all of them old, from the youngest, which may absorb the others.
+fn finish(values: &VecDeque<ValueId>) -> impl Iterator<Item = Due> {
+    let unripe = values.iter().skip(values.len().saturating_sub(LOOKAHEAD));
+    unripe.copied().map(Due::Ripe).chain(values.iter().rev().copied().map(Due::Old))
+}

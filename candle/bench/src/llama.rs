@@ -9,7 +9,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use crate::memory::MemoryMeter;
-use crate::model::{self, Model, Weights};
+use crate::model::{self, Model, Size, Weights};
 use crate::{Bench, record};
 
 /// Each rate is the median of this many runs.
@@ -41,7 +41,7 @@ pub fn run(bench: &Bench, weights: Weights, meter: Option<&MemoryMeter>) -> Resu
         return Ok(0);
     }
 
-    let config = model::config(bench.tiny);
+    let config = model::config(if bench.tiny { Size::Tiny } else { Size::OneBillion });
     // The seed is arbitrary.
     let mut rng = SmallRng::seed_from_u64(3);
     let [_, longest_prompt] = prompt_lens;
@@ -64,7 +64,7 @@ pub fn run(bench: &Bench, weights: Weights, meter: Option<&MemoryMeter>) -> Resu
     Ok(count)
 }
 
-fn measure_prefill(bench: &Bench, model: &mut Model, name: &str, prompt: &[u32]) -> Result<()> {
+pub fn measure_prefill(bench: &Bench, model: &mut Model, name: &str, prompt: &[u32]) -> Result<()> {
     let warm_up = predict(bench, model, prompt, 0)?;
     let seconds = bench.median_seconds(RUNS, || predict(bench, model, prompt, 0).map(drop))?;
     record::print(name, prompt.len() as f64 / seconds, "tokens/s", &warm_up.logits)
@@ -93,15 +93,15 @@ fn measure_decoding(bench: &Bench, model: &mut Model, name: &str, text: &[u32]) 
     record::print(name, run_len as f64 / seconds, "tokens/s", &warm_up.logits)
 }
 
-struct Prediction {
+pub struct Prediction {
     /// The likeliest next token.
     token: u32,
-    logits: Tensor,
+    pub logits: Tensor,
 }
 
 /// Uploads the tokens that start at `position`, runs the model, and reads the next token back. The model has cached the
 /// keys and values of the tokens before `position`.
-fn predict(bench: &Bench, model: &mut Model, tokens: &[u32], position: usize) -> Result<Prediction> {
+pub fn predict(bench: &Bench, model: &mut Model, tokens: &[u32], position: usize) -> Result<Prediction> {
     let logits = model(&Tensor::from_slice(tokens, (1, tokens.len()), &bench.device)?, position)?;
     let token = logits.squeeze(0)?.argmax(D::Minus1)?.to_scalar()?;
     Ok(Prediction { token, logits })

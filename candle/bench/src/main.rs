@@ -1,16 +1,18 @@
-//! Times candle's GPU path: tensor kernels, and a Llama with random weights.
+//! Times candle's GPU path: tensor kernels, Llamas with random weights, and a step of training.
 //!
 //! It uses only what both redroc's stand-ins and the real `cudarc` have, so that one source can be built on either.
 //! Every input is seeded, so that the two builds' results can be compared. A *stand-in* is a crate of this repository
 //! that is patched in for `cudarc` or `candle-kernels`, and runs on HIP.
 //!
-//! `kernels` and `llama` take the measurements. `record` prints a line for each, and compares two runs.
+//! `kernels`, `llama`, `models` and `training` take the measurements. `record` prints and compares them.
 
 mod kernels;
 mod llama;
 mod memory;
 mod model;
+mod models;
 mod record;
+mod training;
 
 use std::process::ExitCode;
 
@@ -23,8 +25,10 @@ use crate::model::Weights;
 const USAGE: &str = "\
 usage: candle-bench [--tiny] [FILTER]...    measure what has any FILTER in its name, or all
        candle-bench --join OURS THEIRS      compare two files of its output
+       candle-bench --write-gguf FOLDER     write the models for llama.cpp
 
-Names are like kernel/f32/add, decode/q4k, prefill/bf16/512 and memory/bf16/2048.
+Names are like kernel/f32/add, decode/q4k, prefill/bf16/512, memory/bf16/2048,
+model/8b-q4k/decoding/128 and training/adamw.
 --tiny shrinks every size, to try the program on an emulated GPU.";
 
 /// What was asked for, and where it runs.
@@ -64,6 +68,8 @@ fn measure(tiny: bool, filters: &[&str]) -> Result<()> {
     let mut count = llama::run(&bench, Weights::Bf16, Some(&meter))?;
     count += kernels::run(&bench)?;
     count += llama::run(&bench, Weights::Q4K, None)?;
+    count += models::run(&bench)?;
+    count += training::run(&bench)?;
     if count == 0 {
         bail!("no name contains any of {filters:?}\n\n{USAGE}");
     }
@@ -77,6 +83,7 @@ fn main() -> ExitCode {
     let outcome = match (&flags[..], &words[..]) {
         // Each pattern is the flags, and then the other words.
         (["--join"], [ours, theirs]) => record::join(ours, theirs),
+        (["--write-gguf"], [folder]) => models::write_gguf_files(folder),
         ([] | ["--tiny"], filters) => measure(!flags.is_empty(), filters),
         _ => Err(candle_core::Error::msg(USAGE)),
     };

@@ -24,6 +24,11 @@ pub fn print(name: &str, figure: f64, unit: &str, result: &Tensor) -> Result<()>
     Ok(())
 }
 
+/// Like [`print()`], with no samples.
+pub fn print_figure(name: &str, figure: f64, unit: &str) {
+    println!("{name}\t{figure:.5e}\t{unit}\t");
+}
+
 /// One line that [`print()`] wrote.
 struct Record {
     name: String,
@@ -35,7 +40,7 @@ struct Record {
 impl Record {
     fn parse(line: &str) -> Option<Self> {
         let [name, figure, unit, samples] = Vec::from_iter(line.split('\t'))[..] else { return None };
-        let samples = samples.split(',').map(|sample| sample.parse().ok()).collect::<Option<_>>()?;
+        let samples = samples.split_terminator(',').map(|sample| sample.parse().ok()).collect::<Option<_>>()?;
         Some(Self { name: name.into(), figure: figure.parse().ok()?, unit: unit.into(), samples })
     }
 
@@ -71,19 +76,20 @@ pub fn join(ours: &str, theirs: &str) -> Result<()> {
     for (our, their) in &pairs {
         let Record { name, unit, .. } = our;
         let ratio = our.figure / their.figure;
-        let distance = our.distance(their);
-        println!("| {name} | {unit} | {:.0} | {:.0} | {ratio:.2} | {distance:.1e} |", our.figure, their.figure);
+        // The sides of llama.cpp and PyTorch give no samples.
+        let distance = if their.samples.is_empty() { String::new() } else { format!("{:.1e}", our.distance(their)) };
+        println!("| {name} | {unit} | {:.0} | {:.0} | {ratio:.2} | {distance} |", our.figure, their.figure);
     }
 
-    let kernels = pairs.iter().filter(|(our, _)| our.name.starts_with("kernel/"));
-    let (our_figures, their_figures): (Vec<f64>, Vec<f64>) =
-        kernels.map(|(our, their)| (our.figure, their.figure)).unzip();
-    let count = our_figures.len();
-    if count > 0 {
-        let our_mean = geometric_mean(&our_figures);
-        let their_mean = geometric_mean(&their_figures);
+    for (group, part_of_name) in [("kernels", "kernel/"), ("cases of decoding", "/decoding/"), ("prompts", "/prompt/")]
+    {
+        let members = Vec::from_iter(pairs.iter().filter(|(our, _)| our.name.contains(part_of_name)));
+        let Some((Record { unit, .. }, _)) = members.first() else { continue };
+        let our_mean = geometric_mean(&Vec::from_iter(members.iter().map(|(our, _)| our.figure)));
+        let their_mean = geometric_mean(&Vec::from_iter(members.iter().map(|(_, their)| their.figure)));
         let ratio = our_mean / their_mean;
-        println!("| geometric mean of {count} kernels | GB/s | {our_mean:.0} | {their_mean:.0} | {ratio:.2} | |");
+        let count = members.len();
+        println!("| geometric mean of {count} {group} | {unit} | {our_mean:.0} | {their_mean:.0} | {ratio:.2} | |");
     }
     Ok(())
 }

@@ -12,12 +12,12 @@ use redroc::hip::HipStream;
 use redroc::{Error, ErrorKind, Result};
 use smallvec::{SmallVec, smallvec};
 
-use crate::Operation;
 use crate::checks::Checks;
 use crate::graph::{Graph, ValueId};
 use crate::rules::{self, Choice, Launch};
 use crate::run::Runner;
 use crate::schedule::{Due, Schedule, Thread};
+use crate::{Kind, Operand};
 
 /// The share of the GPU's memory that dropped buffers may keep for the sake of pending readers is one in so many.
 const ORPHAN_SHARE: usize = 64;
@@ -52,8 +52,8 @@ impl Engine {
     }
 
     /// Adds a thread's operation, and launches what that makes due.
-    pub fn ingest(&mut self, operation: &mut Operation, thread: Thread) {
-        let Some(id) = self.graph.ingest(operation) else { return };
+    pub fn ingest(&mut self, kind: Kind, inputs: &[Operand], output: &Operand, thread: Thread) {
+        let Some(id) = self.graph.ingest(kind, inputs, output) else { return };
         let mut due = SmallVec::<[Due; 2]>::new();
         self.schedule.add(thread, id, &mut due);
         for due in due {

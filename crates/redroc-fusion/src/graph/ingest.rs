@@ -15,7 +15,7 @@ use smallvec::{SmallVec, smallvec};
 use super::{Computed, Concatenation, Definition, Graph, Input, State, Update, ValueId, View};
 use crate::handle::Handle;
 use crate::strided::{Axis, PerAxis, Strided};
-use crate::{Kind, Operand, Operation};
+use crate::{Kind, Operand};
 
 fn handle_of(operand: &Operand) -> Handle {
     Handle::decode(operand.address).expect("a recorded operand has a handle")
@@ -27,10 +27,7 @@ fn strided_of(operand: &Operand) -> Strided {
 
 impl Graph {
     /// Gives the new value, if there is one. The operation is regular, and all but a copy fill their buffer.
-    ///
-    /// An operation is large, so it stays where it is, and only its kind is moved out of it.
-    pub fn ingest(&mut self, operation: &mut Operation) -> Option<ValueId> {
-        let Operation { kind, inputs, output } = operation;
+    pub fn ingest(&mut self, kind: Kind, inputs: &[Operand], output: &Operand) -> Option<ValueId> {
         let buffer = handle_of(output).buffer;
         if !matches!(kind, Kind::Zeros) {
             self.buffers[buffer].is_blank = false;
@@ -40,7 +37,6 @@ impl Graph {
             return self.ingest_copy(source, buffer, strided_of(output));
         }
 
-        let kind = std::mem::replace(kind, Kind::Zeros);
         let shape = PerAxis::from_slice(output.layout.shape());
         let mut computed = Computed { kind, inputs: SmallVec::new(), dtype: output.dtype, shape };
         for input in inputs {

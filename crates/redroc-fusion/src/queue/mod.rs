@@ -6,6 +6,7 @@
 
 mod exposures;
 mod faults;
+mod log;
 mod recorder;
 mod session;
 mod worker;
@@ -23,7 +24,8 @@ pub use session::Session;
 
 use self::exposures::Exposure;
 use self::faults::Faults;
-use self::recorder::{Event, Log, Recorder, WorkerState};
+use self::log::Log;
+use self::recorder::{Recorder, WorkerState};
 use crate::engine::Engine;
 use crate::handle::{Handle, MAX_BYTES};
 use crate::run::Staging;
@@ -100,15 +102,7 @@ impl Shared {
     fn caught_up<'a>(&self, mut guard: MutexGuard<'a, Executor>) -> MutexGuard<'a, Executor> {
         let Executor { engine, spare_log: log, .. } = &mut *guard;
         std::mem::swap(log, &mut self.recorder.lock().log);
-        let mut operations = log.operations.iter_mut();
-        for event in log.events.drain(..) {
-            match event {
-                Event::Alloc { buffer, bytes } => engine.graph.add_buffer(buffer, bytes),
-                Event::Free { buffer } => engine.graph.remove_buffer(buffer),
-                Event::Operation(thread) => engine.ingest(operations.next().expect("each has an event"), thread),
-            }
-        }
-        log.operations.clear();
+        log.empty_into(engine);
         guard
     }
 }
@@ -211,9 +205,8 @@ impl Queue {
         if operation.is_regular() {
             let mut recorder = self.shared.record()?;
             if !recorder.is_eager && recorder.prepare(&mut operation)? {
-                recorder.log.operations.push(operation);
-                recorder.log.events.push(Event::Operation(Thread::current()));
-                let is_far_ahead = recorder.log.events.len() > MAX_BACKLOG;
+                recorder.log.push_operation(operation, Thread::current());
+                let is_far_ahead = recorder.log.len() > MAX_BACKLOG;
                 self.rouse_worker(recorder);
                 return if is_far_ahead { self.session().map(drop) } else { Ok(()) };
             }

@@ -10,29 +10,9 @@ use redroc::hip::DeviceAddress;
 use redroc::{Error, ErrorKind, Result};
 use redroc_ops::__invalid as invalid;
 
+use super::log::{Event, Log};
 use crate::handle::{Handle, MAX_BUFFERS};
-use crate::schedule::Thread;
 use crate::{Kind, Operation};
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Event {
-    Alloc {
-        buffer: usize,
-        bytes: usize,
-    },
-    Free {
-        buffer: usize,
-    },
-    /// The next of the log's operations.
-    Operation(Thread),
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Log {
-    pub events: Vec<Event>,
-    /// These are large, and so are kept apart from the events.
-    pub operations: Vec<Operation>,
-}
 
 #[derive(Clone, Copy, Debug)]
 struct Slot {
@@ -77,7 +57,7 @@ impl Recorder {
             }
         };
         self.slots[buffer] = Some(Slot { bytes, pinned_at: None });
-        self.log.events.push(Event::Alloc { buffer, bytes });
+        self.log.push(Event::Alloc { buffer, bytes });
         Ok(Handle { buffer, offset: 0 })
     }
 
@@ -89,7 +69,7 @@ impl Recorder {
             self.pinned.remove(&address);
         }
         self.free_slots.push(buffer);
-        self.log.events.push(Event::Free { buffer });
+        self.log.push(Event::Free { buffer });
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use super::recorder::WorkerState;
 use crate::waiting::{IDLE_BEFORE_SLEEP, pause};
 
 /// Looking more often would keep taking the log's cache lines from the thread that records.
-const INTERVAL: Duration = Duration::from_micros(12);
+const INTERVAL: Duration = Duration::from_micros(20);
 
 pub(super) fn run(shared: &Shared) {
     let mut last_work = Instant::now();
@@ -26,7 +26,7 @@ pub(super) fn run(shared: &Shared) {
         if recorder.worker == WorkerState::Dismissed {
             return;
         }
-        if !recorder.log.events.is_empty() {
+        if recorder.log.len() > 0 {
             drop(recorder);
             let mut executor = shared.executor.lock();
             executor.engine.runner.launcher.posts = true;

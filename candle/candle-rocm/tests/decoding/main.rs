@@ -24,6 +24,12 @@ const OTHER_ARCHITECTURES: [(&str, u32); 10] = [
     ("starcoder2", 40),
 ];
 
+/// Parts of the names of the kernels that take most of a token's time.
+const FUSED_KERNELS: [&str; 3] = ["MatrixProduct", "attention", "merge_splits"];
+// These are in the emulator's file of statistics.
+const LAUNCHES_COLUMN: usize = 0;
+const SCRATCH_COLUMN: usize = 6;
+
 /// With over 256 keys, attention takes its second launch.
 const PROMPT_LEN: usize = 258;
 /// After these, the caches of keys and values have moved to where they can grow.
@@ -78,7 +84,7 @@ fn other_architectures_agree_with_the_cpu() {
     }
 }
 
-/// The launches of one layer for one token, or `None` in a child process.
+/// The launches of one layer for one token, or `None` in a child process. No fused kernel may use scratch memory.
 ///
 /// One child decodes a token more with two layers, and the other with one. All else is the same in both.
 fn launches_per_layer(architecture: &str) -> Option<u32> {
@@ -96,7 +102,11 @@ fn launches_per_layer(architecture: &str) -> Option<u32> {
             }
         })?;
         let table = std::fs::read_to_string(&file).unwrap();
-        Some(table.lines().skip(1).map(|row| row.split('\t').next().unwrap().parse::<u32>().unwrap()).sum::<u32>())
+        let column = |row: &str, index: usize| row.split('\t').nth(index).unwrap().parse::<u32>().unwrap();
+        for row in table.lines().filter(|row| FUSED_KERNELS.iter().any(|name| row.contains(name))) {
+            assert_eq!(column(row, SCRATCH_COLUMN), 0, "this kernel has scratch memory: {row}");
+        }
+        Some(table.lines().skip(1).map(|row| column(row, LAUNCHES_COLUMN)).sum::<u32>())
     };
     let [with_one, with_two] = [count(1), count(2)];
     let launches = with_two? - with_one?;

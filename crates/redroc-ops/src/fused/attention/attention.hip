@@ -295,8 +295,8 @@ template <int N, class S, class Out> __global__ void __launch_bounds__(BLOCK) me
     }
 
     if (warp == 0) {
-        const float2 of_no_keys = make_float2(LOWEST_FINITE, 0);
-        const float2 own = lane < splits ? *reinterpret_cast<const float2*>(header(lane)) : of_no_keys;
+        float2 own = make_float2(LOWEST_FINITE, 0);
+        if (lane < splits) own = *reinterpret_cast<const float2*>(header(lane));
         const f32 maximum = group_reduce(own.x, LANES, [](f32 a, f32 b) { return fmaxf(a, b); });
         const f32 rescale = exponential<is_narrow_float<S>>(own.x - maximum);
         factors[lane] = rescale / group_reduce(own.y * rescale, LANES, Plus{});

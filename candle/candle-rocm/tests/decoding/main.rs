@@ -10,7 +10,7 @@ use models::{Model, VOCABULARY};
 use redroc_tests::{Child, isolated};
 
 const MAIN_ARCHITECTURES: [&str; 3] = ["llama", "quantized_llama", "qwen3"];
-/// Ten more, with the launches that a decoding layer of each made in the first release, by the method of this file.
+/// Ten more, each with its baseline: a decoding layer's launches on gfx1100 when only the copies of a `cat` share one.
 const OTHER_ARCHITECTURES: [(&str, u32); 10] = [
     ("gemma2", 67),
     ("gemma3", 82),

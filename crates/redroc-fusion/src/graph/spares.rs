@@ -1,8 +1,7 @@
 //! Keeps the memory of small values that have just been used up, for the next values of the same sizes.
 //!
-//! Every layer of a model makes the same few small results. Taking their memory from here is several times quicker
-//! than a visit to the allocator, and does not wait for the launcher.
-//! All work is on one stream, so the next launch may write it at once.
+//! Every layer of a model makes the same few small results. Taking their memory from here is quicker than a visit to the
+//! allocator, and does not wait for the launcher. All work is on one stream, so the next launch may write it at once.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;

@@ -137,12 +137,6 @@ impl Queue {
         Ok(Self { shared: Arc::new(shared), stream, worker: Mutex::default(), max_bytes })
     }
 
-    /// Whether an address is a handle, which only a queue can make sense of.
-    #[inline]
-    pub fn is_handle(address: DeviceAddress) -> bool {
-        Handle::decode(address).is_some()
-    }
-
     /// Makes a buffer, and gives its handle. It gets memory when a launch writes it, if one ever does.
     ///
     /// # Errors

@@ -99,7 +99,7 @@ impl Outcome {
 pub(crate) struct Runner {
     stream: Arc<HipStream>,
     pub launcher: Launcher,
-    pub plans: Plans,
+    plans: Plans,
     /// Made at the first product that needs rocBLAS.
     blas: Option<RocBlas>,
 }

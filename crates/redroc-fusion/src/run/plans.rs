@@ -29,10 +29,6 @@ impl Default for Plans {
 }
 
 impl Plans {
-    pub fn len(&self) -> usize {
-        self.plans.len()
-    }
-
     /// The kernel of a launch, which is compiled and loaded if it is not here.
     pub fn prepare(&mut self, stream: &HipStream, launch: &Launch) -> Result<HipFunction> {
         self.uses += 1;

@@ -196,11 +196,6 @@ impl<'q> Session<'q> {
         unsafe { self.inner.borrow_mut().executor().engine.runner.run_now(&operation) }
     }
 
-    /// How many fused kernels the plan cache holds.
-    pub fn cached_plans(&self) -> usize {
-        self.inner.borrow_mut().executor().engine.runner.plans.len()
-    }
-
     pub(super) fn share(&self) -> Result<()> {
         self.inner.borrow_mut().executor().is_shared = true;
         self.flush()

@@ -23,7 +23,6 @@ const MAX_BLOCK_DIM_Z: c_int = 4;
 const MAX_GRID_DIM_X: c_int = 5;
 const MAX_GRID_DIM_Y: c_int = 6;
 const MAX_GRID_DIM_Z: c_int = 7;
-const MAX_SHARED_MEMORY_PER_BLOCK: c_int = 8;
 const TOTAL_CONSTANT_MEMORY: c_int = 9;
 const WARP_SIZE: c_int = 10;
 const MAX_REGISTERS_PER_BLOCK: c_int = 12;
@@ -39,6 +38,7 @@ const MAX_THREADS_PER_MULTIPROCESSOR: c_int = 39;
 const PCI_DOMAIN_ID: c_int = 50;
 const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
 const COMPUTE_CAPABILITY_MINOR: c_int = 76;
+const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: c_int = 97;
 
 /// Each device's primary context, once it has been asked for. The outer `Result` is that of starting the driver, and
 /// the inner one that of retaining the context, whose handle is the `usize`. The first `call!` loads the driver.
@@ -91,6 +91,11 @@ fn attribute(device: c_int, attribute: c_int) -> Result<c_int> {
     unsafe { call!(CUDA.cuDeviceGetAttribute(&raw mut value, attribute, device)) }.map(|()| value)
 }
 
+/// The most shared memory that a block can have, once its kernel has asked CUDA for more than the usual 48 KiB.
+pub fn max_shared_memory(device: c_int) -> Result<c_int> {
+    attribute(device, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+}
+
 /// A name such as `sm_90`.
 pub fn architecture(device: c_int) -> Result<String> {
     let major = attribute(device, COMPUTE_CAPABILITY_MAJOR)?;
@@ -106,7 +111,7 @@ fn properties(device: c_int) -> Result<hipDeviceProp_tR0600> {
         maxThreadsPerBlock: get(MAX_THREADS_PER_BLOCK)?,
         maxThreadsDim: [get(MAX_BLOCK_DIM_X)?, get(MAX_BLOCK_DIM_Y)?, get(MAX_BLOCK_DIM_Z)?],
         maxGridSize: [get(MAX_GRID_DIM_X)?, get(MAX_GRID_DIM_Y)?, get(MAX_GRID_DIM_Z)?],
-        sharedMemPerBlock: get(MAX_SHARED_MEMORY_PER_BLOCK)? as usize,
+        sharedMemPerBlock: max_shared_memory(device)? as usize,
         totalConstMem: get(TOTAL_CONSTANT_MEMORY)? as usize,
         warpSize: get(WARP_SIZE)?,
         regsPerBlock: get(MAX_REGISTERS_PER_BLOCK)?,

@@ -8,11 +8,14 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use redroc_sys::hip::{hipError_t, hipFunction_attribute, hipFunction_t, hipModule_t, hipStream_t};
 
-use crate::container;
+use crate::{container, device};
+
+// `CUfunction_attribute`.
+const SHARED_SIZE_BYTES: c_int = 1;
+const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
 
 forward! {
     hipModuleUnload(module: hipModule_t) => cuModuleUnload;
-    hipModuleGetFunction(function: *mut hipFunction_t, module: hipModule_t, name: *const c_char) => cuModuleGetFunction;
     hipModuleGetGlobal(pointer: *mut *mut c_void, bytes: *mut usize, module: hipModule_t, name: *const c_char)
         => cuModuleGetGlobal_v2;
     hipFuncGetAttribute(value: *mut c_int, attribute: hipFunction_attribute, function: hipFunction_t)
@@ -33,6 +36,15 @@ hip_functions! {
     fn hipModuleLoadData(module: *mut hipModule_t, image: *const c_void) {
         let cubin = container::unwrap_cubin(image).ok_or(hipError_t::hipErrorInvalidImage.0)?;
         call!(CUDA.cuModuleLoadData(module, cubin.as_ptr()))
+    }
+
+    fn hipModuleGetFunction(function: *mut hipFunction_t, module: hipModule_t, name: *const c_char) {
+        call!(CUDA.cuModuleGetFunction(function, module, name))?;
+        // HIP lets any kernel have all of a block's shared memory, whereas CUDA must be asked.
+        let mut static_bytes: c_int = 0;
+        call!(CUDA.cuFuncGetAttribute(&raw mut static_bytes, SHARED_SIZE_BYTES, *function))?;
+        let dynamic_bytes = device::max_shared_memory(device::ensure_current()?)? - static_bytes;
+        call!(CUDA.cuFuncSetAttribute(*function, MAX_DYNAMIC_SHARED_SIZE_BYTES, dynamic_bytes))
     }
 
     fn hipModuleOccupancyMaxPotentialBlockSize(

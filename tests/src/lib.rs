@@ -7,6 +7,7 @@
 pub mod awkward;
 mod cc;
 mod child;
+mod counts;
 mod damage;
 #[cfg(feature = "decoders")]
 mod disassembly;
@@ -22,6 +23,7 @@ pub use cc::{Built, build};
 #[cfg(unix)]
 pub use child::limit_core_dumps;
 pub use child::{Child, Ended, isolated};
+pub use counts::KernelCounts;
 pub use damage::survives_damage;
 #[cfg(feature = "decoders")]
 pub use disassembly::Decoders;

@@ -16,11 +16,18 @@ const INTRINSICS: SourceFile = source_file!("intrinsics.h" in "include");
 /// The headers that every source may include.
 const SHARED_HEADERS: &[SourceFile] = &[
     source_file!("common.h" in "include"),
+    source_file!("dot.h" in "include"),
     source_file!("group.h" in "include"),
     source_file!("indices.h" in "include"),
     INTRINSICS,
     source_file!("pack.h" in "include"),
     source_file!("walk.h" in "include"),
+    source_file!("expr.h" in "map"),
+    source_file!("panel.h" in "matrix"),
+    source_file!("program.h" in "fused/program"),
+    source_file!("rescaling.h" in "normalise"),
+    source_file!("tile.h" in "matrix"),
+    source_file!("tiling.h" in "matrix"),
 ];
 
 /// The first option drops hipRTC's header, and the second the one that clang would include in its place.

@@ -226,6 +226,21 @@ impl<'f> Kernel<'f> {
         unsafe { self.bind(stream, arguments).launch(config) }
     }
 
+    /// Enqueues a kernel whose last parameter is a `Report` that it cannot raise with these arguments.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch), and the kernel must not raise the report.
+    pub unsafe fn launch_with_unused_report(
+        self,
+        stream: &Arc<HipStream>,
+        config: LaunchConfig,
+        arguments: &[&dyn Argument],
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.bind(stream, arguments).arg(&[0u64; 2]).launch(config) }
+    }
+
     /// Enqueues a kernel whose last parameter is a `Report` (see `common.h`), which `arguments` leaves out. If the
     /// kernel raises the report, the stream's next synchronisation fails with `fault`. That holds the error's message.
     ///

@@ -28,8 +28,9 @@
 //! | Elementwise | [`map()`], [`update`], [`copy()`], [`fill`] |
 //! | Along axes | [`reduce()`], [`scan()`], [`sort()`], [`argsort`], [`top_k`] |
 //! | By [`Indices`] | [`gather()`], [`index_select`], [`scatter()`], [`scatter_add`], [`index_add`] |
-//! | Layers | [`softmax`], [`log_softmax`], [`rms_norm`], [`layer_norm`], [`rope()`] |
-//! | Images | [`unfold`], [`fold`], [`conv_transpose`], [`max_pool`], [`avg_pool`], [`resize`] |
+//! | Layers | [`softmax`], [`log_softmax`], [`rms_norm`], [`layer_norm`], [`rope()`], [`attention()`] |
+//! | Images | [`conv`], [`conv_transpose`], [`unfold`], [`fold`], [`max_pool`], [`avg_pool`], [`resize`] |
+//! | Matrix products: plain, quantized and of experts | The methods of [`Multiplier`] |
 //! | A few rows times a matrix | [`matvec()`], [`matvec_routed`] |
 //! | [`Quantized`] weights | [`dequantize`], [`dequantize_rows`], [`matvec_quantized`], [`matvec_quantized_routed`] |
 //!
@@ -65,7 +66,9 @@
 #[doc(hidden)]
 #[path = "fused/mod.rs"]
 pub mod __fused;
+mod attention;
 mod compile;
+mod convolution;
 mod copy;
 mod dtype;
 mod gather;
@@ -75,6 +78,8 @@ mod kernel;
 mod layout;
 mod lines;
 mod map;
+mod matmul;
+mod matrix;
 mod matvec;
 mod normalise;
 mod quantized;
@@ -88,6 +93,8 @@ mod tensor;
 mod walk;
 mod workspace;
 
+pub use attention::{Attention, attention};
+pub use convolution::conv;
 #[doc(hidden)]
 pub use copy::batch as __batch;
 pub use copy::{copy, fill};
@@ -100,6 +107,7 @@ pub use kernel::compile_loaded as __compile_loaded;
 pub use kernel::{KernelStats, kernel_stats};
 pub use layout::Layout;
 pub use map::{Expr, map, update};
+pub use matmul::Multiplier;
 pub use matvec::{matvec, matvec_routed, routes::Routes};
 pub use normalise::{layer_norm, log_softmax, rms_norm, softmax};
 pub use quantized::dequantize::{dequantize, dequantize_rows};

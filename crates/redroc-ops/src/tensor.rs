@@ -23,6 +23,14 @@ impl Pointer<'_> {
     /// For a kernel's optional operand that is absent.
     pub const NULL: Self = Self::Raw(DeviceAddress::NULL);
 
+    /// The pointer that is `bytes` further on in the same buffer.
+    pub fn advanced(self, bytes: usize) -> Self {
+        match self {
+            Self::Tracked(view) => Self::Tracked(view.slice(bytes..).expect("an element is in its buffer")),
+            Self::Raw(address) => Self::Raw(DeviceAddress(address.0.wrapping_add(bytes))),
+        }
+    }
+
     pub fn address(&self) -> usize {
         match self {
             Self::Tracked(view) => view.address().0,
@@ -158,10 +166,7 @@ impl<'a> Tensor<'a> {
     /// A pointer to the element that is `offset` elements from the first.
     pub(crate) fn pointer_at(&self, offset: isize) -> Pointer<'a> {
         let bytes = self.layout.offset().wrapping_add_signed(offset) * self.dtype.size();
-        match self.start {
-            Pointer::Tracked(view) => Pointer::Tracked(view.slice(bytes..).expect("an element is in its buffer")),
-            Pointer::Raw(address) => Pointer::Raw(DeviceAddress(address.0.wrapping_add(bytes))),
-        }
+        self.start.advanced(bytes)
     }
 
     /// Whether the first element is aligned for accesses of `width` elements.
@@ -250,6 +255,16 @@ impl<'a> TensorMut<'a> {
     /// The same elements, borrowed and not cloned. The launch code takes its outputs in this form.
     pub(crate) fn inner(&self) -> &Tensor<'a> {
         &self.0
+    }
+
+    /// Some or all of the same elements, under a layout that was derived from this tensor's and repeats none.
+    pub(crate) fn part(&mut self, layout: Layout) -> TensorMut<'_> {
+        TensorMut(self.0.with_layout(layout))
+    }
+
+    /// The way back from [`inner`](Self::inner), for a tensor that is a part of one that is borrowed exclusively.
+    pub(crate) fn assume_exclusive(tensor: &Tensor<'a>) -> Self {
+        Self(tensor.clone())
     }
 
     /// The same bits, seen as integers of the same size, for an operation that only moves elements.

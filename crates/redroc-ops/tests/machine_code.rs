@@ -12,7 +12,7 @@ mod disassembly;
 use cases::{DTYPES, MATRIX_CASES, Operands};
 use disassembly::scratch_and_instructions;
 use redroc::hip::HipContext;
-use redroc_tests::{Child, Disassembler};
+use redroc_tests::{Child, Disassembler, KernelCounts};
 
 /// Runs the cases whose name `wanted` accepts, and gives the bytes that the last one must read and write.
 fn run_cases(wanted: impl Fn(&str) -> bool) -> usize {
@@ -43,17 +43,14 @@ fn no_case_moves_more_than_a_tenth_over_the_bytes_that_it_needs() {
         // after its own closure. In the parent, `run` gives the child's output.
         let Some(ended) = child.run(|| println!("needs {}", run_cases(|case| case == name))) else { continue };
         let (_, after_label) = ended.stdout.split_once("needs ").unwrap();
-        let needed: usize = after_label.lines().next().unwrap().parse().unwrap();
+        let needed: u64 = after_label.lines().next().unwrap().parse().unwrap();
 
-        // The third and fourth columns are the bytes read and written. HIP's own copy and fill kernels do not count.
-        let table = std::fs::read_to_string(&file).unwrap();
-        let our_rows = table.lines().skip(1).filter(|line| !line.contains("__amd_rocclr"));
-        let byte_counts = our_rows.flat_map(|line| line.split('\t').skip(2).take(2));
-        let moved: usize = byte_counts.map(|count| count.parse::<usize>().unwrap()).sum();
+        let kernels = KernelCounts::read_all(file.path());
+        let moved: u64 = kernels.iter().filter(|kernel| !kernel.is_hips_own()).map(|kernel| kernel.bytes_moved).sum();
         // The extra tenth is a margin. It must cover small extra traffic, such as a reduction's partial results, but
         // not a second pass over a tensor.
         println!("{name}: {:.3}", moved as f64 / needed as f64);
-        assert!((needed..=needed + needed / 10).contains(&moved), "{name} needs {needed} bytes:\n{table}");
+        assert!((needed..=needed + needed / 10).contains(&moved), "{name} needs {needed} bytes:\n{kernels:#?}");
     }
 }
 

@@ -33,6 +33,7 @@ const RDNA_SUPPRESSED: Device = Device::emulated(TWO_GFX1100, Mode::CheckedWithS
 const CDNA_SUPPRESSED: Device = Device::emulated(TWO_GFX90A, Mode::CheckedWithSuppressions);
 const RDNA_SCATTERED: Device = Device::emulated(TWO_GFX1100, Mode::Scattered);
 const CDNA_SCATTERED: Device = Device::emulated(TWO_GFX90A, Mode::Scattered);
+const RDNA_2: Device = Device::emulated("gfx1030,gfx1030", Mode::Plain);
 const RDNA_4: Device = Device::emulated("gfx1201,gfx1201", Mode::Plain);
 const GFX1031: Device = Device::emulated("gfx1031", Mode::Plain);
 const ROCM_6: Device = Device::with_rocm(TWO_GFX1100, "6.4");
@@ -48,9 +49,18 @@ const CHECKED: [Device; 2] = [RDNA_CHECKED, CDNA_CHECKED];
 /// CI runs on [`RDNA`].
 const OTHER_RDNA: [Device; 4] = [
     Device::emulated("gfx1010,gfx1010", Mode::Plain),
-    Device::emulated("gfx1030,gfx1030", Mode::Plain),
+    RDNA_2,
     Device::emulated("gfx1151,gfx1151", Mode::Plain),
     RDNA_4,
+];
+
+/// With [`CHECKED`], every family of GPUs under the checker. Each has other matrix instructions, or none.
+const OTHER_FAMILIES_CHECKED: [Device; 5] = [
+    Device::emulated("gfx1010", Mode::Checked),
+    Device::emulated("gfx1030", Mode::Checked),
+    Device::emulated("gfx1151", Mode::Checked),
+    Device::emulated("gfx1201", Mode::Checked),
+    Device::emulated("gfx942", Mode::Checked),
 ];
 
 /// Where the full tier also runs our own kernels: with each workgroup's waves far apart, to show a missing barrier.
@@ -101,6 +111,19 @@ fn tensors() -> Vec<Suite> {
         at_both_wave_sizes("array"),
         at_both_wave_sizes("quant"),
         Suite::tests(Tensors, "quantized-product", "--test quant", "every_format_multiplies").full([GFX1031]),
+        Suite::tests(Tensors, "many-rows", "--test quant", "many_rows::").ci([RDNA_2]).full(OTHER_FAMILIES_CHECKED),
+        Suite::tests(Tensors, "matrix", "--test matrix", "--skip emulated_")
+            .ci([RDNA, CDNA_UNCACHED])
+            .full(CHECKED)
+            .full(OTHER_FAMILIES_CHECKED)
+            .full(SCATTERED)
+            .full([ROCM_6])
+            .hardware(),
+        Suite::tests(Tensors, "matrix-f16", "--test matrix", "::f16 --skip wide_heads").ci([RDNA_2, RDNA_4]),
+        Suite::tests(Tensors, "matrix-counts", "--test matrix", "emulated_").ci([RDNA, RDNA_4, CDNA]).full([CDNA_3]),
+        Suite::tests(Tensors, "matrix-whole-sweep", "--test matrix", "--ignored")
+            .full([RDNA, CDNA, CDNA_3])
+            .full(OTHER_RDNA),
         at_both_wave_sizes("order"),
         Suite::test(Tensors, "nn").ci([RDNA, CDNA_UNCACHED]).ci(OTHER_RDNA).full(THOROUGH).full(SCATTERED).hardware(),
         // Scans have several barriers each, and compile quickly.

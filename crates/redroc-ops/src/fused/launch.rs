@@ -17,7 +17,7 @@ use crate::walk::Divisor;
 const WORD_COUNTS: [usize; 5] = [32, 64, 128, 256, 448];
 
 /// A launch that is being described.
-pub(super) struct Encoder {
+pub(crate) struct Encoder {
     pub name: Signature,
     words: Vec<u64>,
 }

@@ -17,7 +17,13 @@ mod signature;
 
 pub use attention::{Attention, HeadTensor};
 pub use jobs::{MAX_JOBS, jobs};
+pub(crate) use launch::Encoder;
 pub use launch::Launch;
 pub use product::{MAX_PARTS, Part, Product, WeightKind};
 pub use program::{Access, MAX_AXES, MAX_CONSTANTS, MAX_TENSORS, Program, Register, Step};
 pub use signature::Signature;
+
+pub use crate::attention::{Flash, MAX_MASKS, MaskEffect, Scoring};
+pub use crate::convolution::Convolution;
+pub use crate::matmul::strips::for_each_strip;
+pub use crate::matmul::{MAX_THIN_SIDE, max_matvec_rows};

@@ -40,7 +40,7 @@ impl Hash for Token {
 }
 
 /// Names one instantiation of a fused kernel. It prints as the C++ name, such as `jobs<32, EachElement<…>>`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Signature(Vec<Token>);
 
 impl Signature {
@@ -71,11 +71,11 @@ impl Signature {
         self.push("", CLOSE)
     }
 
-    pub(super) fn name(&mut self, name: &'static str) -> &mut Self {
+    pub(crate) fn name(&mut self, name: &'static str) -> &mut Self {
         self.push(name, NAME)
     }
 
-    pub(super) fn dtype(&mut self, dtype: DType) -> &mut Self {
+    pub(crate) fn dtype(&mut self, dtype: DType) -> &mut Self {
         self.name(dtype.name())
     }
 

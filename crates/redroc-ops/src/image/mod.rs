@@ -16,6 +16,7 @@ use redroc::hip::HipStream;
 
 use self::plan::{ImageAxis, Launch, Step};
 pub use self::window::Window;
+use crate::convolution::transposed;
 use crate::{Tensor, TensorMut, ensure, invalid};
 
 /// How [`resize`] reads between elements. Each is PyTorch's mode of that name.
@@ -35,7 +36,7 @@ pub enum Resampling {
 }
 
 /// The shape of the operand `name`, which must have `N` axes.
-fn lengths<const N: usize>(operation: &str, name: &str, tensor: &Tensor) -> Result<[usize; N]> {
+pub(crate) fn lengths<const N: usize>(operation: &str, name: &str, tensor: &Tensor) -> Result<[usize; N]> {
     let shape = tensor.shape();
     shape
         .try_into()
@@ -142,8 +143,11 @@ pub fn conv_transpose(
     let [_, in_channels, height, width] = lengths(NAME, "x", x)?;
     let [_, out_channels, _, _] = lengths(NAME, "weight", weight)?;
     weight.expect(NAME, "weight", x.dtype(), &[in_channels, out_channels, window.size[0], window.size[1]])?;
+    let out_size = check_transposed_output(NAME, x, [height, width], window, out_channels, out.inner())?;
+    if transposed::suits(x, weight, window, out.inner()) {
+        return transposed::run(stream, x, weight, window, out);
+    }
     let out = out.inner();
-    let out_size = check_transposed_output(NAME, x, [height, width], window, out_channels, out)?;
     let launch = Launch {
         operation: "ConvTranspose",
         x,

@@ -27,10 +27,10 @@ use crate::walk::Divisor;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Window {
-    pub(super) size: [usize; 2],
-    pub(super) stride: [usize; 2],
-    pub(super) padding: [usize; 2],
-    pub(super) dilation: [usize; 2],
+    pub(crate) size: [usize; 2],
+    pub(crate) stride: [usize; 2],
+    pub(crate) padding: [usize; 2],
+    pub(crate) dilation: [usize; 2],
 }
 
 impl Window {
@@ -52,6 +52,12 @@ impl Window {
     /// Sets how far apart the elements that the window covers are.
     pub fn dilation(self, dilation: [usize; 2]) -> Self {
         Self { dilation, ..self }
+    }
+
+    /// Its height and width.
+    #[doc(hidden)]
+    pub fn __size(&self) -> [usize; 2] {
+        self.size
     }
 
     /// How many positions the window has, down and across, on an image of this height and width.
@@ -94,7 +100,7 @@ impl Window {
 
     /// A bound on every number that the kernel derives from the window, on an image that it fits.
     /// The caller chooses between 32-bit and 64-bit indices by it.
-    pub(super) fn max_coordinate(&self, image: [usize; 2]) -> usize {
+    pub(crate) fn max_coordinate(&self, image: [usize; 2]) -> usize {
         let along = |axis: usize| (image[axis] + 2 * self.padding[axis]).max(self.stride[axis]);
         along(0).max(along(1))
     }

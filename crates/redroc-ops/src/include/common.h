@@ -24,6 +24,7 @@
 
 #define INLINE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 
 // Runs a statement for each of this workgroup's tiles. A grid may have fewer workgroups than there are tiles.
 #define FOR_EACH_TILE(I, tile, tiles) for (I tile = blockIdx.x; tile < I(tiles); tile += gridDim.x)

@@ -225,6 +225,23 @@ impl Expr {
         matches!(self.0[..], [Node::Input(0)])
     }
 
+    /// Its constants, in order, if it differs from `pattern` in nothing but their values.
+    #[doc(hidden)]
+    pub fn __constants_if_like(&self, pattern: &Self) -> Option<SmallVec<[f64; 2]>> {
+        let mut constants = SmallVec::new();
+        for pair in self.0.iter().zip(&pattern.0) {
+            match pair {
+                (Node::Input(own), Node::Input(other)) if own == other => {}
+                (Node::Call { name: own, .. }, Node::Call { name: other, .. }) if own == other => {}
+                (&Node::Constant(Number::Float(value)), Node::Constant(_)) => constants.push(value),
+                (&Node::Constant(Number::Integer(value)), Node::Constant(_)) => constants.push(value as f64),
+                _ => return None,
+            }
+        }
+        // Two trees that agree up to the end of one have the same length.
+        Some(constants)
+    }
+
     /// Adds the [C++ type](Self::type_name) to a fused kernel's name.
     pub(crate) fn add_to(&self, name: &mut Signature) {
         add_subtree(&mut self.0.iter(), &mut 0, name);

@@ -23,7 +23,7 @@ use crate::tensor::Pointer;
 use crate::walk::{Axes, Axis, UnrolledAxis, Walk, index_type};
 use crate::{Tensor, TensorMut, ensure};
 
-static SOURCE: Source = Source::new(source_file!("map.hip"), &[source_file!("expr.h")]);
+static SOURCE: Source = Source::new(source_file!("map.hip"), &[]);
 
 /// With the output and the position on the unrolled axis, these make the 9 `OPERANDS` of `map.hip`.
 /// The limit is a choice, not the hardware's: each input adds a stride for every axis to the argument of every launch.

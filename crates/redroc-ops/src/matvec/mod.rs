@@ -19,7 +19,7 @@ use crate::__fused::{Product, WeightKind};
 use crate::kernel::{BLOCK, MAX_GRID_Y, Source, grid, source_file};
 use crate::layout::PerAxis;
 use crate::walk::{Axes, Axis};
-use crate::{DType, Layout, Routes, Tensor, TensorMut, ensure, fill, invalid};
+use crate::{Layout, Routes, Tensor, TensorMut, ensure, invalid, map};
 
 static SOURCE: Source = Source::new(source_file!("matvec.hip"), &[routes::HEADER]);
 
@@ -42,13 +42,12 @@ pub(crate) fn is_packable_along(tensor: &Tensor, axis: usize, width: usize) -> b
 }
 
 /// Writes the result of a product with `k = 0`, whose empty operands a kernel could not point at.
-/// `out` holds floats of 16 or 32 bits.
 pub(crate) fn fill_with_zeros(stream: &Arc<HipStream>, out: &mut TensorMut) -> Result<()> {
-    let out = &mut out.as_integers_mut();
-    if out.dtype() == DType::I16 { fill(stream, 0i16, out) } else { fill(stream, 0i32, out) }
+    map(stream, &0.into(), &[], &mut out.as_integers_mut())
 }
 
-/// The matrix product `out = x·w`, for an `x` of one or a few rows. With more than about 8, rocBLAS is faster.
+/// The matrix product `out = x·w`, for an `x` of one or a few rows. With more than about 8,
+/// [`matmul`](crate::Multiplier::matmul) is faster.
 ///
 /// The shapes are `[.., m, k]`, `[.., k, n]` and `[.., m, n]`, and the leading axes of `x` and `w`
 /// are broadcast to those of `out`. All hold `f16`, `bf16` or `f32`, and sums are in `f32`. Any

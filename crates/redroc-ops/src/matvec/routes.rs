@@ -37,9 +37,9 @@ pub struct Routes<'a> {
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
 pub(crate) struct RouteCounts {
-    out_rows: u32,
-    experts: u32,
-    share: u32,
+    pub out_rows: u32,
+    pub experts: u32,
+    pub share: u32,
 }
 
 /// Routes that were checked against a product's shapes, as the kernel's arguments. An absent tensor is null.

@@ -18,10 +18,8 @@ use crate::walk::{Divisor, Walk, index_type, keeps_alignment};
 use crate::workspace::Workspace;
 use crate::{DType, Tensor};
 
-static SOURCE: Source = Source::new(
-    source_file!("normalise.hip"),
-    &[source_file!("plan.h"), source_file!("rescale.h"), source_file!("rescaling.h")],
-);
+static SOURCE: Source =
+    Source::new(source_file!("normalise.hip"), &[source_file!("plan.h"), source_file!("rescale.h")]);
 
 /// How many packs a thread holds. A pack is 16 bytes of adjacent elements, which one vector access moves. This and the
 /// limits on groups and tiles below are tuning choices, which trade registers against loads in flight and idle

@@ -6,6 +6,7 @@
 // thread's 32 results are too many for coalesced stores. So the tile is assembled in LDS (shared memory), and then
 // copied out with neighbouring threads writing neighbouring bytes.
 #include "formats.h"
+#include "tile.h"
 #include "walk.h"
 
 struct Plan {
@@ -15,6 +16,31 @@ struct Plan {
     // The rows of the input, which bound the picked indices.
     u32 in_rows;
 };
+
+// A pack of a run's weights, from number `first` on. A weight is scale · code − offset.
+template <class F, class T> INLINE Pack expand(const Run& run, int first) {
+    // No weight then needs a test for NaN before it is rounded to bf16.
+    const f32 scale = usual_nan(run.scale);
+    const f32 offset = usual_nan(run.offset);
+
+    Pack pack = {};
+    UNROLL for (int word = 0; word < 4 / sizeof(T); word++) {
+        const u32 codes = computed_here(run.codes.words[first / 4 + word]);
+        f32 weights[4];
+        UNROLL for (int i = 0; i < 4; i++) {
+            // Only the formats without offsets have negative codes.
+            const u8 code = codes >> 8 * i;
+            weights[i] = fmaf(scale, F::HAS_OFFSETS ? f32(code) : f32(static_cast<signed char>(code)), -offset);
+        }
+        if constexpr (same<T, bf16>) {
+            pack.words[2 * word] = round_pair_to_even(weights[0], weights[1]);
+            pack.words[2 * word + 1] = round_pair_to_even(weights[2], weights[3]);
+        } else {
+            UNROLL for (int i = 0; i < 4; i++) pack.set(4 * word + i, convert<T>(weights[i]));
+        }
+    }
+    return pack;
+}
 
 // `picked` has the input's row for each row of the output, or is null for every row in order. Raising the report makes
 // the stream's next synchronisation fail.
@@ -51,13 +77,7 @@ __global__ void __launch_bounds__(BLOCK)
                 const int r = i * V / RUN_LEN;
                 const int first = i * V % RUN_LEN;
                 const Run& run = piece.runs[r];
-                // A Pack is up to 16 bytes of adjacent elements, which one instruction moves.
-                Pack pack = {};
-                UNROLL for (int v = 0; v < V; v++) {
-                    // A weight is scale · code − offset, where the code is a signed byte.
-                    const i32 code = static_cast<signed char>(run.codes.get<u8>(first + v));
-                    pack.set(v, convert<T>(fmaf(run.scale, code, -run.offset)));
-                }
+                const Pack pack = expand<F, T>(run, first);
                 // A tile starts at the start of a block, so its runs are numbered like a row's.
                 pack.store<V>(staged + RUN_LEN * run_index_in_row<F>(threadIdx.x, r) + first);
             }

@@ -83,7 +83,7 @@ impl fmt::Display for BlockFormat {
 #[derive(Clone, Debug)]
 pub struct Quantized<'a> {
     /// The first block.
-    pub(super) start: Pointer<'a>,
+    pub(crate) start: Pointer<'a>,
     format: BlockFormat,
     shape: PerAxis<usize>,
 }
@@ -134,6 +134,14 @@ impl<'a> Quantized<'a> {
             start.address()
         );
         Ok(Self { start, format, shape: PerAxis::from_slice(shape) })
+    }
+
+    /// The weights in a range of their row-major order, which is within them and starts at the start of a block.
+    pub(crate) fn flat_part(&self, range: std::ops::Range<usize>) -> Result<Self> {
+        let shape = [range.len()];
+        Self::byte_layout(self.format, &shape)?;
+        let start = self.start.advanced(range.start / self.format.weights() * self.format.bytes());
+        Ok(Self { start, format: self.format, shape: PerAxis::from_slice(&shape) })
     }
 
     /// How the weights are stored.

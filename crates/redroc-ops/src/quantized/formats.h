@@ -1,5 +1,4 @@
-// Decodes GGUF's formats for blocks of quantized weights into one common form, which is all that dequantize.hip and
-// blocks.hip know.
+// Decodes GGUF's formats for blocks of quantized weights into one common form, which is all that the kernels know.
 //
 // A block holds 32 or 256 weights. Here it is seen as runs of 16 adjacent weights, each with one scale and one offset.
 // A thread decodes a piece at a time: the two runs of a block that are cheapest to read together, usually because
@@ -9,16 +8,17 @@
 //
 //   BYTES, PIECES, ALIGN    the block's size, its number of pieces, and the alignment of its address
 //   HAS_OFFSETS             whether a run's offset can be other than 0
+//   CENTRE                  if not 0, every run's offset is this many times its scale
+//   SCALE_PER_RUN           whether the two runs of each 32 weights can differ in their scales or offsets
 //   run(block, p, r)        decodes run r of piece p
 //   run_index(p, r)         which of the block's runs that is, in the order of the weights
+//   piece_of, half_of       the p and the r of the run with a given index
 #pragma once
 // Nearly every format has scales of f16, whatever the kernel's name says.
 #ifndef WITH_F16
 #define WITH_F16
 #endif
 #include "pack.h"
-
-#define NO_UNROLL _Pragma("unroll 1")
 
 constexpr int RUN_LEN = 16;
 // `PIECE_LEN` in mod.rs is the same.
@@ -39,6 +39,13 @@ struct Piece {
     Run runs[2];
 };
 
+// AMD's GPUs load 16 bytes from any address in one instruction.
+#ifdef __AMDGCN__
+constexpr bool LOADS_AT_ANY_ADDRESS = true;
+#else
+constexpr bool LOADS_AT_ANY_ADDRESS = false;
+#endif
+
 // Loads 16 bytes from an address that is a multiple of ALIGN. It touches no other bytes, which may be past the buffer.
 template <int ALIGN> INLINE Pack load_16_bytes(const u8* from) {
     if constexpr (ALIGN == 16) {
@@ -46,6 +53,10 @@ template <int ALIGN> INLINE Pack load_16_bytes(const u8* from) {
     } else if constexpr (ALIGN == 4) {
         const u32* words = reinterpret_cast<const u32*>(from);
         return {{words[0], words[1], words[2], words[3]}};
+    } else if constexpr (LOADS_AT_ANY_ADDRESS) {
+        Pack pack;
+        __builtin_memcpy(&pack, __builtin_assume_aligned(from, 2), sizeof pack);
+        return pack;
     } else {
         // The bytes are three aligned words and two halfwords, in one of two ways:
         //
@@ -89,7 +100,11 @@ template <int Bytes, int Pieces> struct Format {
     // `BlockFormat::alignment` in format.rs is the same.
     static constexpr int ALIGN = Bytes % 16 == 0 ? 16 : Bytes % 4 == 0 ? 4 : 2;
     static constexpr bool HAS_OFFSETS = true;
+    static constexpr int CENTRE = 0;
+    static constexpr bool SCALE_PER_RUN = false;
     static INLINE int run_index(int p, int r) { return Pieces == 1 ? r : (p & 6) * 2 + 2 * r + (p & 1); }
+    static INLINE int piece_of(int index) { return Pieces == 1 ? 0 : (index >> 1 & 6) | (index & 1); }
+    static INLINE int half_of(int index) { return Pieces == 1 ? index : index >> 1 & 1; }
 };
 
 // Q4_0, Q4_1, Q5_0 and Q5_1: 32 codes of BITS bits.
@@ -98,6 +113,7 @@ template <int Bytes, int Pieces> struct Format {
 //
 // Run 0 has the low nibbles, and run 1 the high. Without a minimum, the codes are centred on half their range.
 template <int BITS, bool MINIMUM> struct Nibbles : Format<18 + 2 * MINIMUM + 4 * (BITS - 4), 1> {
+    static constexpr int CENTRE = MINIMUM ? 0 : 1 << (BITS - 1);
     static INLINE Run run(const u8* block, int, int r) {
         Pack codes = bit_field<4>(load_16_bytes<Nibbles::ALIGN>(block + (Nibbles::BYTES - 16)), 4 * r);
         if constexpr (BITS == 5) {
@@ -111,7 +127,7 @@ template <int BITS, bool MINIMUM> struct Nibbles : Format<18 + 2 * MINIMUM + 4 *
         }
         const f32 scale = load_f16(block);
         // A run's offset is subtracted, so a minimum is negated. Centring subtracts half the range, times the scale.
-        return {codes, scale, MINIMUM ? -load_f16(block + 2) : scale * (1 << (BITS - 1))};
+        return {codes, scale, MINIMUM ? -load_f16(block + 2) : scale * CENTRE};
     }
 };
 struct Q4_0 : Nibbles<4, false> {};
@@ -123,6 +139,8 @@ struct Q5_1 : Nibbles<5, true> {};
 template <class Scale, int START, int Bytes, int Pieces> struct SignedBytes : Format<Bytes, Pieces> {
     static constexpr bool HAS_OFFSETS = false;
     static INLINE int run_index(int p, int r) { return 2 * p + r; }
+    static INLINE int piece_of(int index) { return index >> 1; }
+    static INLINE int half_of(int index) { return index & 1; }
     static INLINE Run run(const u8* block, int p, int r) {
         return {load_16_bytes<SignedBytes::ALIGN>(block + START + RUN_LEN * run_index(p, r)),
                 widen(*reinterpret_cast<const Scale*>(block)), 0.0f};
@@ -144,6 +162,7 @@ template <int ALIGN> INLINE Pack low_two_bits(const u8* from, int p, int r) {
 //   80   an f16 that multiplies the scales
 //   82   an f16 that multiplies the minima
 struct Q2K : Format<84, 8> {
+    static constexpr bool SCALE_PER_RUN = true;
     static INLINE Run run(const u8* block, int p, int r) {
         const u32 scale_and_minimum = block[run_index(p, r)];
         return {low_two_bits<ALIGN>(block + 16, p, r), load_f16(block + 80) * i32(scale_and_minimum & 15),
@@ -157,6 +176,8 @@ struct Q2K : Format<84, 8> {
 //   104   the high two bits of each run's scale; scales are centred on 32
 //   108   an f16 that multiplies the scales
 struct Q3K : Format<110, 8> {
+    static constexpr int CENTRE = 4;
+    static constexpr bool SCALE_PER_RUN = true;
     static INLINE Run run(const u8* block, int p, int r) {
         const int index = run_index(p, r);
         // Runs 0 to 7 have the low nibbles, and runs 8 to 15 the high: `(index & 8) / 2` is a shift of 0 or 4.
@@ -166,7 +187,7 @@ struct Q3K : Format<110, 8> {
         const f32 scale = load_f16(block + 108) * ((scale_low | scale_high << 4) - 32);
         return {low_two_bits<ALIGN>(block + 32, p, r) |
                     bit_field<1, 2>(load_16_bytes<ALIGN>(block + 16 * (p & 1)), (p & 6) + r),
-                scale, 4 * scale};
+                scale, CENTRE * scale};
     }
 };
 
@@ -207,12 +228,16 @@ struct Q5K : ScaledNibbles<5> {};
 //   192   each run's scale, as a signed byte
 //   208   an f16 that multiplies the scales
 struct Q6K : Format<210, 8> {
+    static constexpr int CENTRE = 32;
+    static constexpr bool SCALE_PER_RUN = true;
     static INLINE int run_index(int p, int r) { return 2 * (p & 4) + 4 * r + (p & 3); }
+    static INLINE int piece_of(int index) { return (index >> 1 & 4) | (index & 3); }
+    static INLINE int half_of(int index) { return index >> 2 & 1; }
     static INLINE Run run(const u8* block, int p, int r) {
         const Pack high_bits =
             bit_field<2, 4>(load_16_bytes<ALIGN>(block + 128 + 8 * (p & 4) + 16 * (p & 1)), (p & 2) + 4 * r);
         const f32 scale = load_f16(block + 208) * i32(static_cast<signed char>(block[192 + run_index(p, r)]));
-        return {bit_field<4>(load_16_bytes<ALIGN>(block + 16 * p), 4 * r) | high_bits, scale, 32 * scale};
+        return {bit_field<4>(load_16_bytes<ALIGN>(block + 16 * p), 4 * r) | high_bits, scale, CENTRE * scale};
     }
 };
 
@@ -225,4 +250,11 @@ template <class F> INLINE Piece decode(const u8* blocks, u32 first_block, u32 pi
 // Which of a row's runs is run r of one of its pieces.
 template <class F> INLINE u32 run_index_in_row(u32 piece, int r) {
     return piece / F::PIECES * (2 * F::PIECES) + F::run_index(piece % F::PIECES, r);
+}
+
+// Decodes the weights from 32 · `number` on, in the row that starts at `blocks`. Unlike a piece's, its runs are adjacent.
+template <class F> INLINE Piece decode_adjacent(const u8* blocks, u32 number) {
+    const u8* block = blocks + u64(number / F::PIECES) * F::BYTES;
+    const auto run = [&](int index) { return F::run(block, F::piece_of(index), F::half_of(index)); };
+    return {{run(number % F::PIECES * 2), run(number % F::PIECES * 2 | 1)}};
 }

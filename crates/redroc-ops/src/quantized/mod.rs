@@ -15,12 +15,13 @@ use crate::kernel::{SourceFile, source_file};
 use crate::{DType, Tensor, ensure};
 
 pub(crate) const FORMATS: SourceFile = source_file!("formats.h");
+pub(crate) const ROUNDING: SourceFile = source_file!("rounding.h");
 
 /// The weights in a *piece*: the part of a block that one thread decodes at once. `formats.h` has the same number.
 pub(crate) const PIECE_LEN: usize = 32;
 
 /// Fails unless the operand `name` holds one of the float types that the quantized kernels read and write.
-fn expect_floats(operation: &str, name: &str, tensor: &Tensor) -> Result<()> {
+pub(crate) fn expect_floats(operation: &str, name: &str, tensor: &Tensor) -> Result<()> {
     let dtype = tensor.dtype();
     ensure!(
         matches!(dtype, DType::F16 | DType::BF16 | DType::F32),

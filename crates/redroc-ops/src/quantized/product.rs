@@ -16,15 +16,15 @@ use crate::workspace::Workspace;
 use crate::{Quantized, Routes, Tensor, TensorMut, ensure, invalid};
 
 /// The lengths of a product: `x` is `m`×`k`, and each matrix of weights is `n`×`k`.
-struct Sizes {
-    m: usize,
-    k: usize,
-    n: usize,
+pub(crate) struct Sizes {
+    pub m: usize,
+    pub k: usize,
+    pub n: usize,
 }
 
 impl Sizes {
     /// Checks the types, and the lengths `k` and `n`. `w` must have `w_rank` axes. The caller checks the rows of `out`.
-    fn check(operation: &str, x: &Tensor, w: &Quantized, w_rank: usize, out: &Tensor) -> Result<Self> {
+    pub fn check(operation: &str, x: &Tensor, w: &Quantized, w_rank: usize, out: &Tensor) -> Result<Self> {
         expect_floats(operation, "x", x)?;
         expect_floats(operation, "out", out)?;
         let mismatch = || {
@@ -45,6 +45,15 @@ impl Sizes {
         Ok(Self { m, k, n })
     }
 
+    /// Checks the operands of a product by one matrix.
+    pub fn check_plain(operation: &str, x: &Tensor, w: &Quantized, out: &Tensor) -> Result<Self> {
+        let w_rank = 2;
+        let sizes = Self::check(operation, x, w, w_rank, out)?;
+        let m = out.shape()[0];
+        ensure!(sizes.m == m, "{operation}: `x` has {} rows, but `out` has {m}", sizes.m);
+        Ok(sizes)
+    }
+
     fn product(&self, x: &Tensor, w: &Quantized, out: &Tensor) -> Product<'static> {
         let row_bytes = self.k / w.format().weights() * w.format().bytes();
         Product::plain(WeightKind::Blocks(w.format()), x, w.start.address(), row_bytes, out)
@@ -58,8 +67,8 @@ fn is_readable(x: &Tensor) -> bool {
     is_packable_along(x, k_axis, x.dtype().max_vector_width())
 }
 
-/// The product `out = x·wᵀ`, for an `x` of one or a few rows. With many, [`dequantize`](crate::dequantize)
-/// and rocBLAS are faster.
+/// The product `out = x·wᵀ`, for an `x` of one or a few rows. With more than about 8,
+/// [`matmul_quantized`](crate::Multiplier::matmul_quantized) is faster.
 ///
 /// The shapes are `[m, k]`, `[n, k]` and `[m, n]`. `x` and `out` each hold `f16`, `bf16` or `f32`,
 /// with any strides. As in ggml, `x` is rounded on the way to signed bytes that have one scale for
@@ -85,10 +94,7 @@ fn is_readable(x: &Tensor) -> bool {
 /// Fails unless the operands have those types and shapes, with every length below 2³¹, or as [any
 /// operation](crate#errors) can.
 pub fn matvec_quantized(stream: &Arc<HipStream>, x: &Tensor, w: &Quantized, out: &mut TensorMut) -> Result<()> {
-    let w_rank = 2;
-    let sizes = Sizes::check("matvec_quantized", x, w, w_rank, out.inner())?;
-    let m = out.shape()[0];
-    ensure!(sizes.m == m, "matvec_quantized: `x` has {} rows, but `out` has {m}", sizes.m);
+    let sizes = Sizes::check_plain("matvec_quantized", x, w, out.inner())?;
     if out.layout().is_empty() || sizes.k == 0 {
         return fill_with_zeros(stream, out);
     }

@@ -11,6 +11,7 @@ mod rig;
 
 mod dense;
 mod formats;
+mod many_rows;
 mod quantized;
 mod sweep;
 

@@ -57,7 +57,7 @@ impl Weights {
 /// The kernel divides each block of 32 inputs by a scale, which is their largest magnitude over 127. Here each block is
 /// whole numbers times a power of two, and one number is ±127, so the scale is exactly that power. Some formats also
 /// round the block's sum to the 11 bits of an `f16`, so a block whose numbers add up to more than 2,048 is drawn again.
-fn exact_rows<T: HostElement>(rig: &mut Rig, m: usize, k: usize) -> ArrayD<T> {
+pub fn exact_rows<T: HostElement>(rig: &mut Rig, m: usize, k: usize) -> ArrayD<T> {
     let mut values = Vec::new();
     while values.len() < m * k {
         let mut codes: [i32; 32] = std::array::from_fn(|_| rig.rng.random_range(-127..=127));

@@ -246,6 +246,27 @@ impl<T: HostElement> Uploaded<T> {
     }
 }
 
+impl<T: HostElement> Uploaded<T> {
+    /// Asserts that each element is `exact`'s, apart from its own rounding and an error of up to `bounds`'. A value that
+    /// is not finite must be matched by any that is not.
+    #[track_caller]
+    pub fn assert_within(&self, exact: &ArrayD<f64>, bounds: &ArrayD<f64>, case: impl std::fmt::Debug) {
+        assert_eq!(self.layout.shape(), exact.shape(), "{case:?}");
+        // Half the spacing of subnormal `f16`s.
+        let floor = if T::DTYPE == redroc_ops::DType::F16 { 3e-8 } else { 0.0 };
+        for (number, ((got, &wanted), bound)) in self.read().iter().zip(exact).zip(bounds).enumerate() {
+            let got = got.f64();
+            let allowed = bound + T::EPSILON * wanted.abs() + floor;
+            let is_right = if wanted.is_finite() { (got - wanted).abs() <= allowed } else { !got.is_finite() };
+            assert!(
+                is_right,
+                "element {number} is {got}, not {wanted} ± {allowed}, in {:?}, for {case:?}",
+                self.layout
+            );
+        }
+    }
+}
+
 /// Makes a module with one test for each type, which calls a generic function of the same name.
 ///
 /// `for_types!(name: u8 f32)` gives the tests `name::u8` and `name::f32`. With `slow` before the name they are ignored,

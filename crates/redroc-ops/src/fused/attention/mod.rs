@@ -6,12 +6,11 @@
 use redroc::hip::{DeviceAddress, HipStream, LaunchConfig};
 
 use super::launch::Encoder;
-use super::program::program_headers;
 use super::{Launch, Program};
 use crate::DType;
 use crate::kernel::{BLOCK, MAX_GRID_Y, Source, multiprocessors, source_file};
 
-static SOURCE: Source = Source::new(source_file!("attention.hip"), program_headers!());
+static SOURCE: Source = Source::new(source_file!("attention.hip"), &[]);
 
 /// `attention.hip` has the same two numbers.
 const SWEEP_KEYS: usize = 64;

@@ -34,17 +34,19 @@ template <class I, int V, int AT, class P> struct EachElement {
     }
 };
 
-// For a program with a norm or a reduction. An item is a row, which a GROUP of threads measures and then computes.
-template <class I, int GROUP, int AT, class P> struct EachRow {
+// For a program with a norm or a reduction. An item is a row, which a GROUP of threads measures and then computes,
+// V elements at a time. If the program ONLY_REDUCES, it has nothing to store after the first column.
+template <class I, int GROUP, int V, bool ONLY_REDUCES, int AT, class P> struct EachRow {
     template <int N> static INLINE void run(const Words<N>& words) {
         constexpr int GROUPS = BLOCK / GROUP;
         const I rows = words.at[AT];
         const RowGroup<I> group{GROUP, int(threadIdx.x % GROUP), I(words.divisor(AT + 1).value)};
         for (I number = blockIdx.x * GROUPS + threadIdx.x / GROUP; number < rows; number += gridDim.x * GROUPS) {
-            Row<P, I, 1, N> row{words};
+            Row<P, I, V, N> row{words};
             locate_row<AT + 3>(row, number);
             P::measure(row, group);
-            for (I column = group.lane; column < group.row_len; column += GROUP) row.store(column);
+            const I end = ONLY_REDUCES ? 1 : group.row_len;
+            for (I column = group.lane * V; column < end; column += GROUP * V) row.store(column);
         }
     }
 };

@@ -1,12 +1,11 @@
 //! Plans a launch of `jobs.hip`, which runs a few independent programs side by side.
 
 use super::launch::Encoder;
-use super::program::program_headers;
 use super::{Launch, Program};
 use crate::dtype::PACK_BYTES;
 use crate::kernel::{BLOCK, Source, grid, source_file};
 
-static SOURCE: Source = Source::new(source_file!("jobs.hip"), program_headers!());
+static SOURCE: Source = Source::new(source_file!("jobs.hip"), &[]);
 
 /// The most programs in one launch.
 pub const MAX_JOBS: usize = 4;
@@ -32,7 +31,10 @@ fn encode_job(program: &Program, encoder: &mut Encoder) -> usize {
 
     let workgroups = if program.measures_rows() {
         let group_size = if row_len <= MAX_SHORT_ROW { WARP } else { BLOCK };
+        // Other programs with rows are small, and finish soonest with the most threads.
+        let width = if program.only_reduces() && row_len > MAX_SHORT_ROW { vector_width(program) } else { 1 };
         encoder.name.open("EachRow").dtype(program.index_type()).number(group_size);
+        encoder.name.number(width).flag(program.only_reduces());
         encoder.name_next_word();
         encoder.word(rows);
         encoder.divisor(row_len);

@@ -5,8 +5,8 @@
 //
 //   w_scale · x_scale · Σ (code · x_code)  −  offset · Σ x
 #include "formats.h"
-#include "dot.h"
 #include "product.h"
+#include "rounding.h"
 #include "routes.h"
 
 // Rounds to the 11 significant bits of an f16, with a tie to even, but keeps the range of an f32.
@@ -44,21 +44,8 @@ template <class F> struct Blocks {
 
     // Two neighbouring threads make a run, and four share a scale.
     template <class X> static INLINE void stage(Staged* pieces, u32 index, const X (&x)[8], bool is_in_row) {
-        // Magnitudes are compared as integers, among which NaN is the highest. Starting from 2^-118 keeps 127 /
-        // max_magnitude finite: the quotient is then below 2^125, and f32 ends at 2^128.
-        u32 max_bits = to_bits(0x1p-118f);
-        UNROLL for (int i = 0; i < 8; i++) max_bits = larger(max_bits, to_bits(widen(x[i])) & 0x7fffffff);
-        const f32 max_magnitude = from_bits<f32>(group_reduce(max_bits, 4, [](u32 a, u32 b) { return larger(a, b); }));
-        // `true` allows the fast, approximate division.
-        const f32 inverse_scale = quotient<true>(127.0f, max_magnitude);
-
-        Pack codes = {};
-        // Adding 1.5 · 2^23 rounds to an integer, and leaves that integer in the float's low bits.
-        UNROLL for (int i = 0; i < 8; i++) codes.set(i, u8(to_bits(fmaf(widen(x[i]), inverse_scale, 0x1.8p23f))));
-
-        // Bytes hold no infinity: its code is the low byte of a NaN, which differs between GPUs. Adding zero times the
-        // magnitude makes the scale NaN then, and so the product too.
-        f32 scale = fmaf(0.0f, max_magnitude, max_magnitude * (1.0f / 127));
+        const RoundedEight rounded = round_to_bytes(x);
+        f32 scale = rounded.scale;
         f32 sum = 0;
         if constexpr (ONE_SCALE) {
             // ggml multiplies the formats of 32 weights with an input in its format Q8_1. That has the scale, and the
@@ -67,15 +54,14 @@ template <class F> struct Blocks {
             scale = round_to_f16_precision(scale);
             sum = F::HAS_OFFSETS ? round_to_f16_precision(group_reduce(sum, 4, Plus())) : 0;
         } else if constexpr (F::HAS_OFFSETS) {
-            // The other formats take the sum of each run after rounding. A dot product with ones adds up the codes.
-            const i32 own_sum = add_byte_dot(codes.words[0], EACH_BYTE, add_byte_dot(codes.words[1], EACH_BYTE, 0));
-            sum = scale * group_reduce(own_sum, 2, Plus());
+            // The other formats take the sum of each run after rounding.
+            sum = rounded.sum_over(2);
         }
 
         if (!is_in_row) return;
         const u32 slot = slot_of_run(index / 2);
         RoundedPiece& piece = pieces[slot / 2];
-        codes.store<2>(piece.codes[slot % 2].words + 2 * (index % 2));
+        rounded.codes.store<2>(piece.codes[slot % 2].words + 2 * (index % 2));
         if (index % 2 == 0) piece.scale_and_sum[slot % 2] = make_float2(scale, sum);
     }
 

@@ -7,16 +7,15 @@ use redroc::hip::{DeviceAddress, HipStream, LaunchConfig};
 use smallvec::{SmallVec, smallvec};
 
 use super::launch::Encoder;
-use super::program::program_headers;
 use super::{Access, Launch, MAX_AXES, Program, Register, Step};
-use crate::kernel::{MAX_GRID_Y, Source, grid, multiprocessors, source_file};
+use crate::kernel::{MAX_GRID_Y, Source, SourceFile, grid, multiprocessors, source_file};
 use crate::matvec::routes;
-use crate::quantized::{FORMATS, PIECE_LEN};
+use crate::quantized::{FORMATS, PIECE_LEN, ROUNDING};
 use crate::{BlockFormat, DType, Tensor};
 
-static DENSE: Source = Source::new(source_file!("dense.hip"), program_headers!(source_file!("product.h")));
-static BLOCKS: Source =
-    Source::new(source_file!("blocks.hip"), program_headers!(source_file!("product.h"), FORMATS, routes::HEADER));
+const HEADER: SourceFile = source_file!("product.h");
+static DENSE: Source = Source::new(source_file!("dense.hip"), &[HEADER]);
+static BLOCKS: Source = Source::new(source_file!("blocks.hip"), &[HEADER, FORMATS, ROUNDING, routes::HEADER]);
 
 /// The most parts of one product.
 pub const MAX_PARTS: usize = 3;

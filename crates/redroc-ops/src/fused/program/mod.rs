@@ -89,6 +89,11 @@ impl Program<'_> {
         self.steps.iter().any(|step| matches!(step, Step::Reduce { .. } | Step::Norm { .. }))
     }
 
+    /// Whether it stores only one element for each row.
+    pub(super) fn only_reduces(&self) -> bool {
+        self.steps.iter().all(|step| !matches!(*step, Step::Store { tensor, .. } if !self.repeats(tensor)))
+    }
+
     /// Whether a tensor has one element for a whole row.
     fn repeats(&self, tensor: usize) -> bool {
         self.tensors[tensor].strides[self.outer_shape().len()] == 0
@@ -97,7 +102,7 @@ impl Program<'_> {
     /// The tensors that are accessed at every column, with their types.
     pub(super) fn streamed_tensors(&self) -> impl Iterator<Item = (&Access, DType)> {
         self.steps.iter().filter_map(|step| match *step {
-            Step::Load { tensor, .. } if self.repeats(tensor) => None,
+            Step::Load { tensor, .. } | Step::Store { tensor, .. } if self.repeats(tensor) => None,
             Step::Load { tensor, dtype } | Step::Store { tensor, from: Register { dtype, .. } } => {
                 Some((&self.tensors[tensor], dtype))
             }
@@ -128,7 +133,7 @@ impl Program<'_> {
     }
 
     /// Adds the program to a kernel's name, as one argument, and appends its words.
-    pub(super) fn encode(&self, encoder: &mut Encoder) {
+    pub(crate) fn encode(&self, encoder: &mut Encoder) {
         encoder.name.open("Program").number(self.outer_shape().len());
         for step in &self.steps {
             self.encode_step(step, encoder);
@@ -203,17 +208,3 @@ fn encode_expression(expr: &Expr, inputs: &[Register], dtype: DType, encoder: &m
         encoder.name.open("From").dtype(input.dtype).number(input.step).close();
     }
 }
-
-/// The headers that `program.h` needs, with itself and those that a kernel lists after them.
-macro_rules! program_headers {
-    ($($other:expr),*) => {
-        &[
-            $crate::kernel::source_file!("program.h" in "../program"),
-            $crate::kernel::source_file!("expr.h" in "../../map"),
-            $crate::kernel::source_file!("rescaling.h" in "../../normalise"),
-            $crate::kernel::source_file!("dot.h" in "../../include"),
-            $($other),*
-        ]
-    };
-}
-pub(super) use program_headers;

@@ -63,8 +63,9 @@ template <class P, class I, int V, int N> struct Row {
     const Words<N>& words;
     // The row's index along each outer axis.
     I outer[MAX_OUTER_AXES];
-    // Values that the kernel has computed itself, such as the sums of a matrix product.
-    f32 given[2];
+    // Values that the kernel has computed itself, such as the sums of a matrix product: V of the first, and then V
+    // of the second.
+    f32 given[2 * V];
     RowMeasures measures[P::STEPS];
 
     // The words of a tensor are its address, its stride along each outer axis, and its stride along a row.
@@ -148,10 +149,11 @@ template <class T, int AT, bool REPEATS> struct Load : Step {
 // Writes the results of step X. If the tensor REPEATS one element along a row, only the first column is written.
 template <class T, int X, int AT, bool REPEATS> struct Store : Step {
     STORE {
-        constexpr int LEN = PER_PACK<T, C::WIDTH>;
+        constexpr int COUNT = REPEATS ? 1 : C::WIDTH;
+        constexpr int LEN = PER_PACK<T, COUNT>;
         if (REPEATS && column != 0) return;
         T* to = row.template start<T, AT>() + (C::WIDTH > 1 ? column : column * row.template column_stride<AT>());
-        UNROLL for (int first = 0; first < C::WIDTH; first += LEN) {
+        UNROLL for (int first = 0; first < COUNT; first += LEN) {
             Pack pack{};
             UNROLL for (int v = 0; v < LEN; v++) pack.set(v, from_bits<T>(registers[first + v][X]));
             pack.template store<LEN>(to + first);
@@ -161,7 +163,7 @@ template <class T, int X, int AT, bool REPEATS> struct Store : Step {
 
 // The kernel's own value number K, rounded to T.
 template <class T, int K> struct Given : Step {
-    COMPUTE { return rounded_bits(row, convert<T>(row.given[K])); }
+    COMPUTE { return rounded_bits(row, convert<T>(row.given[K * C::WIDTH + v])); }
 };
 
 // An input of `Apply`: the result of step X, read as a T.

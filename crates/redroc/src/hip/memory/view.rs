@@ -101,6 +101,16 @@ pub struct HipView<'a, T> {
 pub struct HipViewMut<'a, T>(pub(crate) HipView<'a, T>);
 
 impl<'a, T: Pod> HipView<'a, T> {
+    /// The same elements, to write. Internal: `redroc-ops` keeps its outputs as shared views.
+    ///
+    /// # Safety
+    ///
+    /// The view must come from a buffer that is borrowed exclusively for as long.
+    #[doc(hidden)]
+    pub unsafe fn __assume_exclusive(self) -> HipViewMut<'a, T> {
+        HipViewMut(self)
+    }
+
     /// A view of the first `len` elements of a block, which must hold that many.
     pub(super) fn whole(block: &'a Arc<Block>, len: usize) -> Self {
         Self { span: Span { block, address: block.address, bytes: len * size_of::<T>() }, len, element: PhantomData }

@@ -57,10 +57,26 @@ impl Product {
     /// As for [`Queue::submit`](redroc_fusion::Queue::submit).
     #[inline]
     pub unsafe fn run(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.__run_rounding(stream, false) }
+    }
+
+    /// Like [`run`](Self::run). If it `may_round`, factors of `f32` may be multiplied in less precision.
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run).
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    #[doc(hidden)]
+    #[inline]
+    pub unsafe fn __run_rounding(&self, stream: &Stream, may_round: bool) -> Result<()> {
         let &Self { dtype, alpha, a, b, beta, c } = self;
         // candle's tensors are row-major, so it asks for Cᵀ = BᵀAᵀ. This turns that back.
         let inputs = [b.transposed(dtype)?, a.transposed(dtype)?];
-        let operation = Operation::new(Kind::Product { alpha, beta }, inputs, c.transposed(dtype)?);
+        let operation = Operation::new(Kind::Product { alpha, beta, may_round }, inputs, c.transposed(dtype)?);
         // SAFETY: the caller's promise.
         Ok(unsafe { stream.queue().submit(operation) }?)
     }

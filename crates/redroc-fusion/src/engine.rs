@@ -42,7 +42,7 @@ pub(crate) struct Engine {
 impl Engine {
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
         Ok(Self {
-            graph: Graph::default(),
+            graph: Graph::new(redroc_ops::__fused::max_matvec_rows(&stream)),
             checks: Checks::new(&stream)?,
             schedule: Schedule::default(),
             stalled: Vec::new(),
@@ -55,7 +55,11 @@ impl Engine {
     pub fn ingest(&mut self, kind: Kind, inputs: &[Operand], output: &Operand, thread: Thread) {
         let Some(id) = self.graph.ingest(kind, inputs, output) else { return };
         let mut due = SmallVec::<[Due; 2]>::new();
-        self.schedule.add(thread, id, &mut due);
+        if rules::convolution::may_be_of_a_group(&self.graph, id) {
+            self.schedule.park(thread, id, &mut due);
+        } else {
+            self.schedule.add(thread, id, &mut due);
+        }
         for due in due {
             self.run_due(due);
         }
@@ -77,6 +81,9 @@ impl Engine {
 
     /// Does a value's work, if it has any left, as a part of its readers' work where that can be.
     fn run_with_its_readers(&mut self, id: ValueId) {
+        if self.graph.has_work(id) {
+            self.run_quietly(rules::end_of_pattern(&self.graph, id));
+        }
         if self.graph.has_work(id) {
             self.run_quietly(rules::last_elementwise_reader(&self.graph, id));
             self.run_quietly(id);

@@ -1,7 +1,7 @@
 //! Tensor operations as data: what to compute, from which operands, into which.
 
 use redroc::hip::DeviceAddress;
-use redroc_ops::{BlockFormat, DType, Expr, Layout, Pairing, Reduction};
+use redroc_ops::{BlockFormat, DType, Expr, Layout, Pairing, Reduction, Window};
 use smallvec::SmallVec;
 
 /// The most rows of a product that may be fused with its neighbours. With more, launching is a small part of its time.
@@ -43,8 +43,10 @@ pub enum Kind {
     /// Sets every bit to zero.
     Zeros,
     /// `alpha·x·w + beta·output`, for the shapes `[batch, m, k]`, `[batch, k, n]` and `[batch, m, n]`.
-    #[allow(missing_docs, reason = "these are BLAS's names")]
-    Product { alpha: f64, beta: f64 },
+    ///
+    /// If it `may_round`, factors of `f32` may be multiplied as `bf16`. Only flash attention makes use of that.
+    #[allow(missing_docs, reason = "the variant's comment covers its fields")]
+    Product { alpha: f64, beta: f64, may_round: bool },
     /// `x·wᵀ`, where `x` is `[m, k]` and the output `[m, n]`. The second input is the bytes of `n` rows of `k` weights.
     QuantizedProduct(BlockFormat),
     /// An RMS norm of a matrix's rows by a weight or, with a bias as the third input, a layer norm.
@@ -58,6 +60,8 @@ pub enum Kind {
     Rotate(Pairing),
     /// A reduction of the input's last axes: those that the output lacks.
     Reduce(Reduction),
+    /// What a window covers at each of its positions on some images.
+    Unfold(Window),
 }
 
 impl Kind {
@@ -74,6 +78,7 @@ impl Kind {
             Self::Softmax => "softmax",
             Self::Rotate(_) => "rotation",
             Self::Reduce(_) => "reduction",
+            Self::Unfold(_) => "unfolding",
         }
     }
 }
@@ -124,7 +129,7 @@ impl Operation {
             }
             (Kind::Copy, [x]) => is_like_output(x) && out.layout.__is_disjoint(),
             (Kind::Zeros, []) => true,
-            (&Kind::Product { alpha, beta }, [x, w]) => {
+            (&Kind::Product { alpha, beta, .. }, [x, w]) => {
                 let (&[batch, m, n], &[_, _, k]) = (shape, x.layout.shape()) else { return false };
                 let shapes_agree = x.has_shape(&[batch, m, k]) && w.has_shape(&[batch, k, n]);
                 alpha == 1.0 && beta == 0.0 && shapes_agree && are_floats_of_one_type && out.dtype.size() > 1
@@ -149,6 +154,13 @@ impl Operation {
                 };
                 fits_type && x.layout.shape().starts_with(shape)
             }
+            (&Kind::Unfold(window), [x]) => {
+                let &[batch, channels, height, width] = x.layout.shape() else { return false };
+                let [taps_down, taps_across] = window.__size();
+                let has_patches =
+                    |[down, across]: [usize; 2]| shape == [batch, down, across, channels, taps_down, taps_across];
+                x.dtype == out.dtype && window.positions([height, width]).is_ok_and(has_patches)
+            }
             _ => false,
         }
     }
@@ -165,7 +177,7 @@ fn is_regular_quantized_product(format: BlockFormat, x: &Operand, w: &Operand, o
     out_rows == m
         && m.max(k).max(n) < 1 << 31
         && is_common_float(x.dtype)
-        && (out.dtype == DType::F32 || (is_common_float(out.dtype) && m <= FEW_ROWS))
+        && is_common_float(out.dtype)
         && has_whole_blocks
         && w.dtype == DType::U8
         && w.layout.shape() == [n * (k / format.weights()) * format.bytes()]

@@ -4,6 +4,8 @@
 //! once its thread has recorded [`LOOKAHEAD`] more values. A ripe value that only feeds others is left for them to
 //! absorb, until it is *old*.
 //!
+//! A grouped convolution is thousands of values. Those are *parked*: they never ripen, and add to no value's age.
+//!
 //! Age counts values and not time, and each thread has its own count. So what is fused, and with it the order of sums,
 //! does not depend on how fast any thread runs.
 
@@ -11,11 +13,13 @@ use std::collections::VecDeque;
 
 use crate::graph::ValueId;
 
-/// The longest patterns, attention and the products that share an input, span fewer values than this. A longer wait
+/// The longest patterns of decoding, attention and the products that share an input, span fewer values than this. A longer wait
 /// would only delay the GPU's start.
 const LOOKAHEAD: usize = 12;
 /// How long a ripe value may stay pending. Its owner drops it well within this, if it is a temporary.
 const PATIENCE: usize = 128;
+/// The most parked values of a thread. A group of a convolution is up to three.
+const MAX_PARKED: usize = 3 << 13;
 /// The most threads with values of their own waiting. One more takes the place of the one that has been idle longest.
 const MAX_LANES: usize = 64;
 
@@ -44,6 +48,10 @@ pub(crate) enum Due {
 struct Lane {
     thread: Thread,
     values: VecDeque<ValueId>,
+    /// How many values have been added.
+    age: usize,
+    /// Each with the lane's age when it was parked.
+    parked: VecDeque<(ValueId, usize)>,
 }
 
 #[derive(Debug, Default)]
@@ -53,39 +61,57 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    /// Notes a thread's new value, and appends to `due` what that makes due.
-    pub fn add(&mut self, thread: Thread, id: ValueId, due: &mut impl Extend<Due>) {
+    /// A thread's lane. If that is one too many, all of another is appended to `due`.
+    fn lane(&mut self, thread: Thread, due: &mut impl Extend<Due>) -> &mut Lane {
         match self.lanes.iter().rposition(|lane| lane.thread == thread) {
             Some(place) => self.lanes[place..].rotate_left(1),
-            None => self.lanes.push(Lane { thread, values: VecDeque::new() }),
+            None => self.lanes.push(Lane { thread, values: VecDeque::new(), age: 0, parked: VecDeque::new() }),
         }
         if self.lanes.len() > MAX_LANES {
-            due.extend(finish(&self.lanes.remove(0).values));
+            due.extend(finish(&self.lanes.remove(0)));
         }
+        self.lanes.last_mut().expect("the thread has a lane")
+    }
 
-        let values = &mut self.lanes.last_mut().expect("the thread has a lane").values;
+    /// Notes a thread's new value, and appends to `due` what that makes due.
+    pub fn add(&mut self, thread: Thread, id: ValueId, due: &mut impl Extend<Due>) {
+        let Lane { values, age, parked, .. } = self.lane(thread, due);
         values.push_back(id);
+        *age += 1;
+        while let Some((id, _)) = parked.pop_front_if(|(_, parked_at)| *age - *parked_at > LOOKAHEAD + PATIENCE) {
+            due.extend([Due::Old(id)]);
+        }
         if values.len() > LOOKAHEAD + PATIENCE {
             due.extend(values.pop_front().map(Due::Old));
         }
         due.extend(values.len().checked_sub(LOOKAHEAD + 1).map(|place| Due::Ripe(values[place])));
     }
 
+    /// Like [`add`](Self::add), for a value that is to be parked.
+    pub fn park(&mut self, thread: Thread, id: ValueId, due: &mut impl Extend<Due>) {
+        let Lane { age, parked, .. } = self.lane(thread, due);
+        parked.push_back((id, *age));
+        if parked.len() > MAX_PARKED {
+            due.extend(parked.pop_front().map(|(id, _)| Due::Old(id)));
+        }
+    }
+
     /// Every value that may be pending.
     pub fn waiting(&self) -> impl Iterator<Item = ValueId> {
-        self.lanes.iter().flat_map(|lane| &lane.values).copied()
+        self.lanes.iter().flat_map(|lane| lane.values.iter().copied().chain(lane.parked.iter().map(|&(id, _)| id)))
     }
 
     /// Makes everything due.
     pub fn take_all(&mut self) -> Vec<Due> {
-        let due = self.lanes.iter().flat_map(|lane| finish(&lane.values)).collect();
+        let due = self.lanes.iter().flat_map(finish).collect();
         self.lanes.clear();
         due
     }
 }
 
 /// Ripens a lane's youngest values, and then makes all of them old, from the youngest, which may absorb the others.
-fn finish(values: &VecDeque<ValueId>) -> impl Iterator<Item = Due> {
+fn finish(Lane { values, parked, .. }: &Lane) -> impl Iterator<Item = Due> {
     let unripe = values.iter().skip(values.len().saturating_sub(LOOKAHEAD));
-    unripe.copied().map(Due::Ripe).chain(values.iter().rev().copied().map(Due::Old))
+    let all = values.iter().rev().chain(parked.iter().map(|(id, _)| id));
+    unripe.copied().map(Due::Ripe).chain(all.copied().map(Due::Old))
 }

@@ -8,10 +8,11 @@
 //! candle convolves through `im2col` and a matrix product unless it is built with cuDNN, so its direct
 //! convolution kernels have no adapters.
 
-use redroc_ops::{DType, Resampling, Tensor, Window};
+use redroc_fusion::{Kind, Operand};
+use redroc_ops::{DType, Layout, Resampling, Tensor, Window};
 use smallvec::SmallVec;
 
-use super::{Adapter, immediate, split_dtype};
+use super::{Adapter, adapter, immediate, split_dtype};
 use crate::Result;
 use crate::launch::{Arg, Launch, strided_layout};
 
@@ -19,8 +20,9 @@ use crate::launch::{Arg, Launch, strided_layout};
 pub(crate) fn find(name: &str) -> Option<Adapter> {
     let (stem, dtype) = split_dtype(name)?;
     let run: fn(&Launch, DType) -> Result<()> = match stem {
-        "im2col1d" => im2col1d,
-        "im2col" => im2col,
+        // The queue makes one convolution of an unfolding and the product after it.
+        "im2col1d" => return adapter(move |launch| im2col1d(launch, dtype)),
+        "im2col" => return adapter(move |launch| im2col(launch, dtype)),
         "col2im1d" => col2im1d,
         "conv_transpose1d" => conv_transpose1d,
         "conv_transpose2d" => conv_transpose2d,
@@ -41,6 +43,19 @@ enum Operands {
 }
 
 impl Operands {
+    /// The layout of images, from a tensor's shape and then its strides.
+    fn layout(self, sizes: &[usize]) -> Result<Layout> {
+        let (shape, strides) = sizes.split_at(self as usize);
+        let layout = strided_layout(shape, strides)?;
+        // A sequence gets a height of 1, as axis 2.
+        Ok(if self == Self::Sequences { layout.insert_axis(2)? } else { layout })
+    }
+
+    /// Like [`images`](Self::images), for one buffer and an operation that can be deferred.
+    fn operand(self, dtype: DType, sizes: Arg, buffer: Arg) -> Result<Operand> {
+        buffer.operand(dtype, self.layout(sizes.sizes(2 * self as usize)?)?)
+    }
+
     /// Makes an image of each buffer. `sizes` holds the first tensor's shape and strides, then the second's.
     fn images<'a, const N: usize>(self, dtype: DType, sizes: Arg, buffers: [Arg<'a>; N]) -> Result<[Tensor<'a>; N]> {
         let rank = self as usize;
@@ -48,11 +63,7 @@ impl Operands {
 
         let mut images = SmallVec::<[Tensor; N]>::new();
         for (buffer, sizes) in buffers.into_iter().zip(sizes_of_each) {
-            let (shape, strides) = sizes.split_at(rank);
-            let layout = strided_layout(shape, strides)?;
-            // A sequence gets a height of 1, as axis 2.
-            let layout = if self == Self::Sequences { layout.insert_axis(2)? } else { layout };
-            images.push(buffer.tensor(dtype, layout)?);
+            images.push(buffer.tensor(dtype, self.layout(sizes)?)?);
         }
         Ok(images.into_inner().expect("there are N"))
     }
@@ -72,34 +83,35 @@ fn size_pair(first: Arg, second: Arg) -> Result<[usize; 2]> {
 
 fn im2col1d(launch: &Launch, dtype: DType) -> Result<()> {
     let [_count, positions, window_length, stride, padding, dilation, sizes, x, out] = launch.args()?;
-    let [x] = Operands::Sequences.images(dtype, sizes, [x])?;
+    let x = Operands::Sequences.operand(dtype, sizes, x)?;
     let window_size = [1, window_length.size()?];
     let window = Operands::Sequences.window(window_size, [stride, padding, dilation])?;
-    unfold(launch, &x, window, window_size, [1, positions.size()?], out)
+    unfold(launch, x, window, window_size, [1, positions.size()?], out)
 }
 
 fn im2col(launch: &Launch, dtype: DType) -> Result<()> {
     let [_count, out_height, out_width, window_height, window_width, stride, padding, dilation, sizes, x, out] =
         launch.args()?;
-    let [x] = Operands::Images.images(dtype, sizes, [x])?;
+    let x = Operands::Images.operand(dtype, sizes, x)?;
     let window_size = size_pair(window_height, window_width)?;
     let window = Operands::Images.window(window_size, [stride, padding, dilation])?;
-    unfold(launch, &x, window, window_size, size_pair(out_height, out_width)?, out)
+    unfold(launch, x, window, window_size, size_pair(out_height, out_width)?, out)
 }
 
 /// Copies out the patch under each position of the window. `positions` counts those along each axis.
 fn unfold(
     launch: &Launch,
-    x: &Tensor,
+    x: Operand,
     window: Window,
     window_size: [usize; 2],
     positions: [usize; 2],
     out: Arg,
 ) -> Result<()> {
-    let batch = x.shape()[0];
-    let channels = x.shape()[1];
+    let batch = x.layout.shape()[0];
+    let channels = x.layout.shape()[1];
     let shape = [batch, positions[0], positions[1], channels, window_size[0], window_size[1]];
-    Ok(redroc_ops::unfold(launch.hip(), x, window, &mut out.dense_mut(x.dtype(), &shape)?)?)
+    let out = out.dense_operand(x.dtype, &shape)?;
+    launch.submit(Kind::Unfold(window), [x], out)
 }
 
 /// Adds overlapping patches up into sequences. `count` is the number of output elements.

@@ -206,7 +206,8 @@ pub(crate) fn mixture(name: &str) -> Option<Adapter> {
         // SAFETY: the activations' buffer was checked when they were recorded, and the launch's caller keeps it alive.
         let x = unsafe { x.tensor() }?;
         let mut out = out.dense_mut(DType::F32, &[products, n])?;
-        Ok(redroc_ops::matvec_quantized_routed(launch.hip(), &x, &weights, Routes::new(&expert_ids), &mut out)?)
+        let multiplier = redroc_ops::Multiplier::new(launch.hip().clone());
+        Ok(multiplier.matmul_quantized_routed(&x, &weights, Routes::new(&expert_ids), &mut out)?)
     })
 }
 

@@ -21,7 +21,7 @@
 //! large as the sizes say.
 
 use redroc::hip::DeviceAddress;
-use redroc_ops::{BlockFormat, DType, Layout, Quantized, Routes, Tensor};
+use redroc_ops::{BlockFormat, DType, Layout, Multiplier, Quantized, Routes, Tensor};
 
 use super::{In, Out, address, unsigned_sizes};
 use crate::quantized::{RawMatrix, block_bytes};
@@ -79,18 +79,19 @@ impl Mixture {
             routes = routes.scaled(scales);
         }
 
+        let multiplier = Multiplier::new(session.stream().clone());
         if let Some(format) = format {
             let start = session.read(address(self.w), block_bytes(format, &[experts, n, k])?)?;
             // SAFETY: the caller's promise.
             let weights = unsafe { Quantized::from_raw(start, format, &[experts, n, k]) }?;
-            return Ok(redroc_ops::matvec_quantized_routed(session.stream(), &x, &weights, routes, &mut out)?);
+            return Ok(multiplier.matmul_quantized_routed(&x, &weights, routes, &mut out)?);
         }
         // The float kernel takes each expert as `k`×`n`.
         let transposed = Layout::contiguous(&[experts, n, k])?.permute(&[0, 2, 1])?;
         let start = session.read(address(self.w), transposed.len().saturating_mul(dtype.size()))?;
         // SAFETY: the caller's promise.
         let weights = unsafe { Tensor::from_raw(start, dtype, transposed) }?;
-        Ok(redroc_ops::matvec_routed(session.stream(), &x, &weights, routes, &mut out)?)
+        Ok(multiplier.matmul_routed(&x, &weights, routes, &mut out)?)
     }
 }
 

@@ -7,7 +7,7 @@ mod models;
 
 use candle_rocm::{D, DType, Device, Result, Tensor};
 use models::{Model, VOCABULARY};
-use redroc_tests::{Child, isolated};
+use redroc_tests::{Child, KernelCounts, isolated};
 
 const MAIN_ARCHITECTURES: [&str; 3] = ["llama", "quantized_llama", "qwen3"];
 /// Ten more, each with its baseline: a decoding layer's launches on gfx1100 when only the copies of a `cat` share one.
@@ -26,9 +26,6 @@ const OTHER_ARCHITECTURES: [(&str, u32); 10] = [
 
 /// Parts of the names of the kernels that take most of a token's time.
 const FUSED_KERNELS: [&str; 3] = ["MatrixProduct", "attention", "merge_splits"];
-// These are in the emulator's file of statistics.
-const LAUNCHES_COLUMN: usize = 0;
-const SCRATCH_COLUMN: usize = 6;
 
 /// With over 256 keys, attention takes its second launch.
 const PROMPT_LEN: usize = 258;
@@ -101,12 +98,11 @@ fn launches_per_layer(architecture: &str) -> Option<u32> {
                 device.synchronize().unwrap();
             }
         })?;
-        let table = std::fs::read_to_string(&file).unwrap();
-        let column = |row: &str, index: usize| row.split('\t').nth(index).unwrap().parse::<u32>().unwrap();
-        for row in table.lines().filter(|row| FUSED_KERNELS.iter().any(|name| row.contains(name))) {
-            assert_eq!(column(row, SCRATCH_COLUMN), 0, "this kernel has scratch memory: {row}");
+        let kernels = KernelCounts::read_all(file.path());
+        for kernel in kernels.iter().filter(|kernel| FUSED_KERNELS.iter().any(|name| kernel.name.contains(name))) {
+            assert_eq!(kernel.scratch_bytes, 0, "{kernel:?}");
         }
-        Some(table.lines().skip(1).map(|row| column(row, LAUNCHES_COLUMN)).sum::<u32>())
+        Some(kernels.iter().map(|kernel| kernel.launches as u32).sum::<u32>())
     };
     let [with_one, with_two] = [count(1), count(2)];
     let launches = with_two? - with_one?;

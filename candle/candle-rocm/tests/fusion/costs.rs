@@ -7,18 +7,14 @@ const COLUMNS: usize = 2048;
 
 /// The instructions of a linear layer on `rows` rows of `row_len`, or `None` in a child process.
 fn instructions(rows: usize, row_len: usize) -> Option<u64> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    Child::new(&format!("{rows} {row_len}")).env("REDROC_EMU_STATS_FILE", file.path()).run(|| {
+    let kernels = Child::new(&format!("{rows} {row_len}")).count(|| {
         let device = candle_rocm::device(0).unwrap();
         let [x, weights] = [rows, COLUMNS].map(|rows| Tensor::zeros((rows, row_len), DType::F16, &device).unwrap());
         device.synchronize().unwrap();
         x.matmul(&weights.t().unwrap()).unwrap();
         device.synchronize().unwrap();
     })?;
-    // HIP's own kernels only set the operands up.
-    let table = std::fs::read_to_string(&file).unwrap();
-    let kernels = table.lines().skip(1).filter(|row| !row.contains("__amd_rocclr"));
-    let count: u64 = kernels.map(|row| row.split('\t').nth(1).unwrap().parse::<u64>().unwrap()).sum();
+    let count: u64 = kernels.iter().map(|kernel| kernel.instructions).sum();
     println!("{rows} rows of {row_len}: {count} instructions");
     Some(count)
 }

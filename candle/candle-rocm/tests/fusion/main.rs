@@ -3,10 +3,12 @@
 //! [`random`] compares random programs with fusion on and off. The other modules compare with candle's CPU backend.
 //! No test here takes the HIP stream, which would end deferral for all of them.
 
+mod convolutions;
 mod copies;
 mod costs;
 mod patterns;
 mod program;
+mod prompts;
 mod random;
 mod traces;
 

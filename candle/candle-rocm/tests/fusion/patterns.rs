@@ -9,7 +9,7 @@ use rand::{Rng, SeedableRng};
 use crate::gpu;
 
 /// Values from -1 to 1, on the CPU. The seed is arbitrary, and differs for each shape.
-fn sample(shape: &[usize]) -> Tensor {
+pub fn sample(shape: &[usize]) -> Tensor {
     let len: usize = shape.iter().product();
     let mut rng = SmallRng::seed_from_u64((len * shape.len()) as u64);
     Tensor::from_iter((0..len).map(|_| rng.random_range(-1.0..1.0)), &Device::Cpu).unwrap().reshape(shape).unwrap()
@@ -18,7 +18,7 @@ fn sample(shape: &[usize]) -> Tensor {
 /// Runs `pattern` on the GPU in `dtype`, and on the CPU in `f64` from the same rounded inputs. Each element must be
 /// within `units` of `dtype`'s last place, measured at the largest finite result. What is not finite must be the same.
 #[track_caller]
-fn agrees<const N: usize>(
+pub fn agrees<const N: usize>(
     dtype: DType,
     inputs: [Tensor; N],
     units: f64,
@@ -137,6 +137,16 @@ fn products_that_share_their_rows_take_odd_sizes() {
             Tensor::cat(&[gated, x.matmul(&other.t()?)?], 1)
         });
     }
+}
+
+#[test]
+fn emulated_products_run_when_rocblas_has_no_kernels_for_the_gpu() {
+    let empty = tempfile::tempdir().unwrap();
+    redroc_tests::isolated(&[("ROCBLAS_TENSILE_LIBPATH", empty.path().to_str().unwrap())], || {
+        for dtype in [DType::F16, DType::F32, DType::F64] {
+            agrees(dtype, [sample(&[2, 30, 21]), sample(&[2, 21, 17])], 8.0, |[x, w]| x.matmul(&w));
+        }
+    });
 }
 
 #[test]

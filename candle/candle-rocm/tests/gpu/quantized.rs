@@ -169,6 +169,28 @@ fn dense_mixtures_agree_with_the_cpu() -> Result<()> {
     Ok(())
 }
 
+/// With so many tokens, the rows of each expert are multiplied together.
+#[test]
+fn mixtures_take_a_whole_prompt() -> Result<()> {
+    let device = gpu();
+    let tokens = 30;
+    let (w, floats) = weights(&device, Q4K, &[4, 24, 256]);
+    let x = noise(&[3, 256]);
+    let expected = mixed(&x, &floats)?.repeat((tokens / 3, 1))?;
+    let x = x.repeat((tokens / 3, 1))?.to_device(&device)?;
+    let chosen = Tensor::new(CHOSEN.repeat(tokens / 3), &device)?;
+    let (sorted, order) = chosen.sort_last_dim(true)?;
+
+    let found = moe_gemm_gguf(&x, &w, &None, &order, &sorted, 2, true, DType::BF16)?;
+    assert_close(&found, &expected, 0.01, "quantized");
+    let halves = floats.to_dtype(DType::F16)?.to_device(&device)?;
+    let found = moe_gemm(&x.to_dtype(DType::F16)?, &halves, &None, &order, &sorted, 2, true)?;
+    assert_close(&found, &expected, 0.01, "dense");
+    let found = w.indexed_moe_forward(&x.unsqueeze(1)?, &chosen.reshape((tokens, 2))?)?;
+    assert_close(&found.flatten_to(1)?, &expected, 0.01, "indexed");
+    Ok(())
+}
+
 #[test]
 fn quantized_mixtures_agree_with_the_cpu() -> Result<()> {
     let device = gpu();

@@ -63,7 +63,8 @@ pub struct StridedBatchedConfig<T> {
 }
 
 impl<T: Into<f64>> StridedBatchedConfig<T> {
-    /// Enqueues the products of the matrices at the addresses of A, B and C.
+    /// Enqueues the products of the matrices at the addresses of A, B and C. Unless it `may_round`, factors of `f32`
+    /// keep their precision.
     ///
     /// # Safety
     ///
@@ -73,6 +74,7 @@ impl<T: Into<f64>> StridedBatchedConfig<T> {
         stream: &CudaStream,
         dtype: DType,
         [a, b, c]: [DeviceAddress; 3],
+        may_round: bool,
     ) -> candle_kernels::Result<()> {
         // First report the failure of any earlier call that could not return one, such as a `clone` or a `device_ptr`.
         stream.inner().take_failure()?;
@@ -90,7 +92,7 @@ impl<T: Into<f64>> StridedBatchedConfig<T> {
             c: Operand { address: c, layout: c_layout },
         };
         // SAFETY: the caller's promise.
-        unsafe { product.run(stream.inner()) }
+        unsafe { product.__run_rounding(stream.inner(), may_round) }
     }
 }
 
@@ -200,7 +202,7 @@ macro_rules! gemm {
                 let run = || {
                     let addresses = [stream.address_of(a)?, stream.address_of(b)?, stream.address_of(c)?];
                     // SAFETY: the caller's promise, and `c` is borrowed mutably.
-                    unsafe { config.run(stream, DType::$dtype, addresses) }
+                    unsafe { config.run(stream, DType::$dtype, addresses, false) }
                 };
                 run().map_err(CublasError::new)
             }

@@ -1,7 +1,7 @@
 //! cuBLAS's matrix product over raw pointers, as in cudarc's middle layer. candle uses it to choose a compute type.
 //!
-//! Here the call goes to rocBLAS or to a matrix-vector kernel. The compute type only says how to read α and β: sums are
-//! always kept in `f32`.
+//! Here the call is recorded in the stream's queue. The compute type says how to read α and β, and whether attention may
+//! round factors of `f32`. Sums are always kept in `f32`.
 
 use std::ffi::c_void;
 
@@ -74,8 +74,9 @@ pub unsafe fn gemm_strided_batched_ex(
     let addresses = [a, b, c].map(|pointer| DeviceAddress(pointer.expose_provenance()));
     // SAFETY: the handle is the address of its `CudaBlas`'s stream, which the caller keeps alive.
     let stream: &CudaStream = unsafe { &*std::ptr::with_exposed_provenance(handle.0) };
+    let may_round = !matches!(compute_type, cublasComputeType_t::CUBLAS_COMPUTE_32F);
     // SAFETY: the caller's promise.
-    unsafe { config.run(stream, dtype, addresses) }.map_err(CublasError::new)
+    unsafe { config.run(stream, dtype, addresses, may_round) }.map_err(CublasError::new)
 }
 
 /// Reads α or β.

@@ -24,7 +24,7 @@ pub enum cudaDataType_t {
     CUDA_R_32F,
 }
 
-/// In cuBLAS, the precision of a product. Here it gives only the type of α and β: sums are always kept in `f32`.
+/// In cuBLAS, the precision of a product. Here sums are always kept in `f32`, and only attention rounds its factors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum cublasComputeType_t {

@@ -4,10 +4,11 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::ptr::null_mut;
 
 use anyhow::{Context, Result, bail, ensure};
+use half::f16;
 use libloading::Library;
 use redroc_ops::BlockFormat;
 
-use crate::{Case, KEY_HEADS, QUERY_HEADS};
+use crate::{Case, KEY_HEADS, QUERY_HEADS, causal_mask};
 
 /// Any of ggml's objects.
 type Object = *mut c_void;
@@ -63,18 +64,22 @@ pub fn run(case: Case) -> Result<()> {
         let [a, b, c] = shape.map(|len| len as i64);
         Ok(call!(ggml_new_tensor_3d(context => Object, number => c_int, a => i64, b => i64, c => i64) -> Object))
     };
+    let mut filled_mask = None;
     let result = match case {
-        Case::Product { format, n, k } => {
+        Case::Product { format, m, n, k } => {
             let weights = tensor(type_number(format)?, [k, n, 1])?;
-            let x = tensor(F32, [k, 1, 1])?;
+            let x = tensor(F32, [k, m, 1])?;
             call!(ggml_mul_mat(context => Object, weights => Object, x => Object) -> Object)
         }
-        Case::Attention { width, keys, .. } => {
-            let q = tensor(F32, [width, 1, QUERY_HEADS])?;
+        Case::Experts(_) => bail!("ggml is not the peer of a mixture"),
+        Case::Attention { width, queries, keys, .. } => {
+            let q = tensor(F32, [width, queries, QUERY_HEADS])?;
             let k = tensor(F16, [width, keys, KEY_HEADS])?;
             let v = tensor(F16, [width, keys, KEY_HEADS])?;
             // llama.cpp always passes a mask, and ggml shares keys between heads only if there is one.
-            let mask = tensor(F16, [keys, 1, 1])?;
+            let mask = tensor(F16, [keys, queries, 1])?;
+            let bias = causal_mask(queries, keys).map(|hides| if hides { f16::NEG_INFINITY } else { f16::ZERO });
+            filled_mask = Some((mask, Vec::from_iter(bias)));
             let scale = (width as f32).sqrt().recip();
             // The zeros switch off a bias by position, and a cap on the scores.
             call!(ggml_flash_attn_ext(
@@ -89,6 +94,11 @@ pub fn run(case: Case) -> Result<()> {
     let buffer = call!(ggml_backend_alloc_ctx_tensors(context => Object, backend => Object) -> Object);
     ensure!(!buffer.is_null(), "ggml cannot allocate the tensors");
     call!(ggml_backend_buffer_clear(buffer => Object, 0 => u8) -> ());
+    if let Some((mask, bias)) = filled_mask {
+        call!(ggml_backend_tensor_set(
+            mask => Object, bias.as_ptr() => *const f16, 0 => usize, size_of_val(&bias[..]) => usize
+        ) -> ());
+    }
     let status = call!(ggml_backend_graph_compute(backend => Object, graph => Object) -> c_int);
     ensure!(status == 0, "ggml's computation failed with the status {status}");
     Ok(())

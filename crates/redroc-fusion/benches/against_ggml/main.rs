@@ -1,4 +1,4 @@
-//! Counts the instructions that decoding's products and attention take on an emulated AMD GPU, beside ggml's.
+//! Counts the instructions that quantized products and attention take on an emulated AMD GPU, beside ggml's.
 //!
 //! ```text
 //! cargo redroc --rocm 6.4 fetch --deb libggml0-backend-hip
@@ -6,8 +6,9 @@
 //! ```
 //!
 //! Debian builds ggml for ROCm 6.4. Each side of each case runs in a process of its own, for which the emulator writes
-//! its statistics. The data is all zeros, since neither side's instructions depend on it.
+//! its statistics. The data is all zeros apart from the masks, since neither side's instructions depend on it.
 
+mod experts;
 mod ggml;
 mod ours;
 
@@ -17,6 +18,9 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use redroc_ops::BlockFormat::{self, Q4_0, Q4K, Q6K, Q8_0};
 use redroc_ops::DType::{self, BF16, F16, F32};
+use redroc_tests::KernelCounts;
+
+use crate::experts::Mixture;
 
 /// Tells a child process its side and the number of its case.
 const CHILD_VARIABLE: &str = "REDROC_BENCH_CASE";
@@ -26,36 +30,78 @@ const KEY_HEADS: usize = 8;
 
 #[derive(Clone, Copy)]
 enum Case {
-    /// One row of `f32` times `n` rows of `k` weights.
-    Product { format: BlockFormat, n: usize, k: usize },
-    /// One query for each head. ggml's keys and values are always `f16`, as llama.cpp has them.
-    Attention { dtype: DType, width: usize, keys: usize },
+    /// `m` rows of `f32` times `n` rows of `k` weights.
+    Product { format: BlockFormat, m: usize, n: usize, k: usize },
+    /// ggml's keys and values are always `f16`, as llama.cpp has them.
+    Attention { dtype: DType, width: usize, queries: usize, keys: usize, is_causal: bool, may_round: bool },
+    /// Its peer is not ggml, but our own product of as many rows and one matrix.
+    Experts(Mixture),
 }
 
 /// The shapes are those of Llama 3.1 8B, of Llama 3.2 1B, and of SmolLM2 135M.
-const CASES: &[Case] = &[
-    Case::Product { format: Q4K, n: 4096, k: 4096 },
-    Case::Product { format: Q4K, n: 1024, k: 4096 },
-    Case::Product { format: Q4K, n: 14_336, k: 4096 },
-    Case::Product { format: Q4K, n: 4096, k: 14_336 },
-    Case::Product { format: Q6K, n: 4096, k: 14_336 },
-    Case::Product { format: Q4_0, n: 4096, k: 4096 },
-    Case::Product { format: Q8_0, n: 4096, k: 4096 },
-    Case::Product { format: Q4K, n: 2048, k: 2048 },
-    Case::Product { format: Q4K, n: 2048, k: 8192 },
-    Case::Product { format: Q8_0, n: 1536, k: 576 },
-    Case::Attention { dtype: F16, width: 128, keys: 256 },
-    Case::Attention { dtype: F16, width: 128, keys: 4096 },
-    Case::Attention { dtype: F16, width: 64, keys: 4096 },
-    Case::Attention { dtype: BF16, width: 128, keys: 4096 },
-    Case::Attention { dtype: F32, width: 128, keys: 4096 },
+const MATRICES: [(BlockFormat, usize, usize); 10] = [
+    (Q4K, 4096, 4096),
+    (Q4K, 1024, 4096),
+    (Q4K, 14_336, 4096),
+    (Q4K, 4096, 14_336),
+    (Q6K, 4096, 14_336),
+    (Q4_0, 4096, 4096),
+    (Q8_0, 4096, 4096),
+    (Q4K, 2048, 2048),
+    (Q4K, 2048, 8192),
+    (Q8_0, 1536, 576),
 ];
+const ROWS: [usize; 4] = [1, 8, 64, 512];
+/// The type, the width of a head, and the number of keys.
+const DECODING: [(DType, usize, usize); 5] =
+    [(F16, 128, 256), (F16, 128, 4096), (F16, 64, 4096), (BF16, 128, 4096), (F32, 128, 4096)];
+/// The type, the width of a head, the new tokens, and all tokens. The mask is causal.
+const PROMPTS: [(DType, usize, usize, usize); 7] = [
+    (F16, 128, 512, 512),
+    (F16, 64, 512, 512),
+    (F16, 128, 1024, 1024),
+    (F16, 128, 512, 2048),
+    (F16, 128, 64, 1024),
+    (BF16, 128, 512, 512),
+    (F32, 128, 512, 512),
+];
+
+fn cases() -> Vec<Case> {
+    let products = ROWS.into_iter().flat_map(|m| MATRICES.map(|(format, n, k)| Case::Product { format, m, n, k }));
+    let decoding = DECODING.map(|(dtype, width, keys)| Case::Attention {
+        dtype,
+        width,
+        queries: 1,
+        keys,
+        is_causal: false,
+        may_round: false,
+    });
+    let prompts = PROMPTS.map(|(dtype, width, queries, keys)| Case::Attention {
+        dtype,
+        width,
+        queries,
+        keys,
+        is_causal: true,
+        may_round: false,
+    });
+    let rounded = Case::Attention { dtype: F32, width: 128, queries: 512, keys: 512, is_causal: true, may_round: true };
+    products.chain(decoding).chain(prompts).chain([rounded]).chain(experts::mixtures().map(Case::Experts)).collect()
+}
+
+/// For each query and each key, whether the key is hidden. The last query is at the last key's position.
+fn causal_mask(queries: usize, keys: usize) -> impl Iterator<Item = bool> {
+    (keys - queries..keys).flat_map(move |position| (0..keys).map(move |key| key > position))
+}
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Product { format, n, k } => write!(f, "{format} product, {n}×{k}"),
-            Self::Attention { dtype, width, keys } => write!(f, "{dtype} attention, {keys} keys of {width}"),
+            Self::Product { format, m, n, k } => write!(f, "{format} product, {n}×{k}, by {m} rows"),
+            Self::Experts(mixture) => mixture.fmt(f),
+            Self::Attention { dtype, width, queries, keys, may_round, .. } => {
+                let precision = if *may_round { ", rounded," } else { "" };
+                write!(f, "{dtype}{precision} attention, {keys} keys of {width}, for {queries} queries")
+            }
         }
     }
 }
@@ -79,11 +125,9 @@ fn measure(side: &str, case: usize) -> Result<Cost> {
 
     let mut cost = Cost::default();
     // HIP's own kernels only set the operands up.
-    for row in std::fs::read_to_string(&file)?.lines().skip(1).filter(|row| !row.contains("__amd_rocclr")) {
-        let column =
-            |index: usize| row.split('\t').nth(index).context("a row is short")?.parse::<u64>().context(row.to_owned());
-        cost.instructions += column(1)?;
-        cost.scratch_bytes = cost.scratch_bytes.max(column(6)?);
+    for kernel in KernelCounts::read_all(file.path()).iter().filter(|kernel| !kernel.is_hips_own()) {
+        cost.instructions += kernel.instructions;
+        cost.scratch_bytes = cost.scratch_bytes.max(kernel.scratch_bytes);
     }
     Ok(cost)
 }
@@ -91,16 +135,20 @@ fn measure(side: &str, case: usize) -> Result<Cost> {
 fn main() -> Result<()> {
     if let Ok(assignment) = std::env::var(CHILD_VARIABLE) {
         let (side, case) = assignment.split_once(' ').context("the assignment has no case")?;
-        let case = CASES[case.parse::<usize>()?];
-        return if side == "ggml" { ggml::run(case) } else { Ok(ours::run(case)?) };
+        let case = cases()[case.parse::<usize>()?];
+        return match case {
+            Case::Experts(mixture) => Ok(mixture.run(side == "ours")?),
+            _ if side == "ours" => Ok(ours::run(case)?),
+            _ => ggml::run(case),
+        };
     }
 
     let filters: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let is_wanted = |case: &Case| filters.is_empty() || filters.iter().any(|filter| case.to_string().contains(filter));
-    println!("| Case | Our instructions | ggml's | Ratio | Our scratch bytes |\n| --- | --- | --- | --- | --- |");
-    for (number, case) in CASES.iter().enumerate().filter(|(_, case)| is_wanted(case)) {
+    println!("| Case | Our instructions | The peer's | Ratio | Our scratch bytes |\n| --- | --- | --- | --- | --- |");
+    for (number, case) in cases().iter().enumerate().filter(|(_, case)| is_wanted(case)) {
         let ours = measure("ours", number)?;
-        let theirs = measure("ggml", number)?.instructions;
+        let theirs = measure("theirs", number)?.instructions;
         let ratio = ours.instructions as f64 / theirs as f64;
         println!("| {case} | {} | {theirs} | {ratio:.2} | {} |", ours.instructions, ours.scratch_bytes);
     }

@@ -5,7 +5,7 @@ use redroc::hip::{DeviceAddress, HipContext};
 use redroc_fusion::{Fusion, Kind, Operand, Operation, Queue};
 use redroc_ops::{DType, Expr, Layout};
 
-use crate::{Case, KEY_HEADS, QUERY_HEADS};
+use crate::{Case, KEY_HEADS, QUERY_HEADS, causal_mask};
 
 /// A queue, with operations that take and give contiguous tensors.
 struct Tensors(Queue);
@@ -17,11 +17,15 @@ impl Tensors {
         Ok(Operand { address: unsafe { self.0.alloc(layout.len() * dtype.size()) }?, dtype, layout })
     }
 
-    fn zeros(&self, dtype: DType, shape: &[usize]) -> Result<Operand> {
+    fn upload(&self, dtype: DType, shape: &[usize], bytes: Vec<u8>) -> Result<Operand> {
         let tensor = self.alloc(dtype, shape)?;
         // SAFETY: the address is the queue's.
-        unsafe { self.0.upload(&vec![0; tensor.layout.len() * dtype.size()], tensor.address) }?;
+        unsafe { self.0.upload(&bytes, tensor.address) }?;
         Ok(tensor)
+    }
+
+    fn zeros(&self, dtype: DType, shape: &[usize]) -> Result<Operand> {
+        self.upload(dtype, shape, vec![0; shape.iter().product::<usize>() * dtype.size()])
     }
 
     /// Frees the inputs, as a model does with what it is done with.
@@ -52,27 +56,38 @@ impl Tensors {
 
 pub fn run(case: Case) -> Result<()> {
     let tensors = Tensors(Queue::new(HipContext::new(0)?.new_stream()?, Fusion::On)?);
-    let product = Kind::Product { alpha: 1.0, beta: 0.0 };
     match case {
-        Case::Product { format, n, k } => {
+        Case::Product { format, m, n, k } => {
             let weights = tensors.zeros(DType::U8, &[n * k / format.weights() * format.bytes()])?;
-            let x = tensors.zeros(DType::F32, &[1, k])?;
-            tensors.compute(Kind::QuantizedProduct(format), [x, weights], DType::F32, &[1, n])?;
+            let x = tensors.zeros(DType::F32, &[m, k])?;
+            tensors.compute(Kind::QuantizedProduct(format), [x, weights], DType::F32, &[m, n])?;
         }
-        Case::Attention { dtype, width, keys } => {
-            let q = tensors.zeros(dtype, &[QUERY_HEADS, 1, width])?;
+        Case::Experts(_) => unreachable!("a mixture needs no queue"),
+        Case::Attention { dtype, width, queries, keys, is_causal, may_round } => {
+            let product = Kind::Product { alpha: 1.0, beta: 0.0, may_round };
+            let q = tensors.zeros(dtype, &[QUERY_HEADS, queries, width])?;
             let k = tensors.repeated_heads(dtype, keys, width)?;
             let v = tensors.repeated_heads(dtype, keys, width)?;
             let k_transposed = Operand { layout: k.layout.permute(&[0, 2, 1])?, ..k };
+            let mask =
+                tensors.upload(DType::U8, &[queries, keys], causal_mask(queries, keys).map(u8::from).collect())?;
 
-            let shape = [QUERY_HEADS, 1, keys];
+            let shape = [QUERY_HEADS, queries, keys];
             let dots = tensors.compute(product.clone(), [q, k_transposed], dtype, &shape)?;
-            let scores =
+            let mut scores =
                 tensors.compute(Kind::Map(Expr::input(0) * (width as f64).sqrt().recip()), [dots], dtype, &shape)?;
-            let rows = Operand { layout: Layout::contiguous(&[QUERY_HEADS, keys])?, ..scores };
-            let weights = tensors.compute(Kind::Softmax, [rows], dtype, &[QUERY_HEADS, keys])?;
+            if is_causal {
+                let mask = Operand { layout: mask.layout.broadcast(&shape)?, ..mask };
+                let hidden = tensors.compute(Kind::Map(f64::NEG_INFINITY.into()), [], dtype, &[])?;
+                let hidden = Operand { layout: hidden.layout.broadcast(&shape)?, ..hidden };
+                let select = Kind::Map(Expr::select(Expr::input(0), Expr::input(1), Expr::input(2)));
+                scores = tensors.compute(select, [mask, hidden, scores], dtype, &shape)?;
+            }
+            let matrix = [QUERY_HEADS * queries, keys];
+            let rows = Operand { layout: Layout::contiguous(&matrix)?, ..scores };
+            let weights = tensors.compute(Kind::Softmax, [rows], dtype, &matrix)?;
             let weights = Operand { layout: Layout::contiguous(&shape)?, ..weights };
-            tensors.compute(product, [weights, v], dtype, &[QUERY_HEADS, 1, width])?;
+            tensors.compute(product, [weights, v], dtype, &[QUERY_HEADS, queries, width])?;
         }
     }
     tensors.0.session()?.synchronize()

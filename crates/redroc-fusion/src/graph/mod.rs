@@ -101,6 +101,8 @@ pub(crate) struct Graph {
     /// Large stored values that have lost their buffers, and that pending readers may still keep.
     pub orphans: Vec<ValueId>,
     pub spares: Spares,
+    /// The most rows of a quantized product that the fused kernel takes on this GPU.
+    pub max_matvec_rows: usize,
     births: u64,
 }
 
@@ -113,6 +115,10 @@ impl std::ops::Index<ValueId> for Graph {
 }
 
 impl Graph {
+    pub fn new(max_matvec_rows: usize) -> Self {
+        Self { max_matvec_rows, ..Self::default() }
+    }
+
     /// A pending value's definition. A value that is stored, or gone, has none.
     pub fn definition(&self, id: ValueId) -> Option<&Definition> {
         self.values.get(id)?.definition()

@@ -141,7 +141,7 @@ impl Queue {
     ///
     /// # Errors
     ///
-    /// If the GPU could never hold it. Without fusion, also if the GPU cannot hold it now.
+    /// If no handle can span it. Without fusion, also if the GPU cannot hold it now.
     ///
     /// # Safety
     ///
@@ -156,7 +156,7 @@ impl Queue {
         }
         let mut recorder = self.shared.record()?;
         let address = recorder.alloc(bytes)?.encode();
-        if !recorder.is_eager && bytes <= self.max_bytes {
+        if !recorder.is_eager {
             self.rouse_worker(recorder);
             return Ok(address);
         }
@@ -187,7 +187,7 @@ impl Queue {
     ///
     /// # Errors
     ///
-    /// If an operand is not within its buffer, or `redroc-ops` or rocBLAS refuses the operation. Also if it is not
+    /// If an operand is not within its buffer, or `redroc-ops` refuses the operation. Also if it is not
     /// deferred, and fails.
     ///
     /// # Safety
@@ -196,7 +196,7 @@ impl Queue {
     /// no other stream uses. The output must overlap no input.
     #[inline]
     pub unsafe fn submit(&self, mut operation: Operation) -> Result<()> {
-        if operation.is_regular() {
+        if operation.is_regular() && self.can_succeed(&operation) {
             let mut recorder = self.shared.record()?;
             if !recorder.is_eager && recorder.prepare(&mut operation)? {
                 recorder.log.push_operation(operation, Thread::current());
@@ -207,6 +207,17 @@ impl Queue {
         }
         // SAFETY: the caller's promise.
         unsafe { self.session()?.run(operation) }
+    }
+
+    /// Whether an operation's result fits in the GPU's memory, or may never need any, as attention's scores and a
+    /// convolution's patches do. Any other is run at once, so that its caller gets the error.
+    #[inline]
+    fn can_succeed(&self, operation: &Operation) -> bool {
+        // Scores may be converted to a type that is four times as wide.
+        let is_of_like_size = |input: &Operand| input.span() > self.max_bytes / 4;
+        operation.output.span() <= self.max_bytes
+            || matches!(operation.kind, Kind::Product { .. } | Kind::Unfold(_))
+            || operation.inputs.iter().any(is_of_like_size)
     }
 
     /// Copies host memory to a buffer. A small copy does not wait for the GPU.

@@ -47,6 +47,10 @@ pub(super) enum Role<'a> {
     ProductInput,
     /// What follows a product. The kernel gives it the sums of up to two of these products.
     AfterProduct(&'a [ValueId]),
+    /// What follows a convolution. The kernel gives it the elements of this value, which have this type.
+    AfterConvolution(ValueId, DType),
+    /// A reduction of many long rows. It computes its input, and stores none of that.
+    LongReduction,
     /// The scores of attention, from the dot products of this one.
     Scores(ValueId),
 }
@@ -116,11 +120,13 @@ impl<'g> Chain<'g> {
         }
     }
 
-    /// A chain over a matrix.
-    pub(super) fn over_matrix(graph: &'g Graph, rows: usize, columns: usize) -> Self {
-        let mut chain = Self::new(graph, rows * columns);
-        chain.shape.cuts.add(columns);
-        chain.shape.row_len = Some(columns);
+    /// A chain over a given shape.
+    pub(super) fn over_axes(graph: &'g Graph, shape: &[usize]) -> Self {
+        let mut chain = Self::new(graph, shape.iter().product());
+        for axis in 1..shape.len() {
+            chain.shape.cuts.add(shape[axis..].iter().product());
+        }
+        chain.shape.row_len = shape.last().copied();
         chain.has_fixed_axes = true;
         chain
     }
@@ -196,7 +202,19 @@ impl<'g> Chain<'g> {
         let graph = self.graph;
         // The scores grow with every token, and must keep one program as they do.
         let is_small = self.len <= SMALL && !matches!(role, Role::Scores(_));
+        // What a convolution's channels share, such as the root of a variance, costs it little to compute again.
+        let may_repeat_work = is_small || matches!(role, Role::AfterConvolution(..));
 
+        if let Role::AfterConvolution(result, dtype) = *role
+            && view.value == result
+        {
+            return (graph.is_whole(view) && view.dtype == dtype).then(|| {
+                self.given.push(result);
+                let step = self.push(Step::Given { number: 0, dtype });
+                self.absorbed.push(Absorbed { view: view.clone(), step, is_storable: true });
+                step
+            });
+        }
         let Some(computed) = graph.computed(view.value) else {
             let source = views::behind_copy(graph, view).filter(|source| is_small || source.strided.is_local())?;
             // What is behind a product's own input counts as that input.
@@ -213,10 +231,15 @@ impl<'g> Chain<'g> {
         }
         let step = match computed.kind {
             Kind::Zeros => self.apply(&ZERO, computed, view, role, depth),
-            Kind::Map(ref expr) if is_whole || is_small || computed.inputs.is_empty() || expr.__is_conversion() => {
+            Kind::Map(ref expr)
+                if is_whole || may_repeat_work || computed.inputs.is_empty() || expr.__is_conversion() =>
+            {
                 self.apply(expr, computed, view, role, depth)
             }
             Kind::Product { .. } | Kind::QuantizedProduct(_) if is_whole => self.give(view.value, computed.dtype, role),
+            Kind::Reduce(reduction) if depth == 0 && matches!(role, Role::LongReduction) => {
+                self.reduce(computed, reduction, view, role, depth)
+            }
             _ if !is_small || !is_common_float(computed.inputs[0].view.dtype) => None,
             _ if !matches!(role, Role::Job | Role::ProductInput) => None,
             Kind::Norm { epsilon } if is_whole => self.norm(computed, epsilon, role, depth),
@@ -256,7 +279,7 @@ impl<'g> Chain<'g> {
         let is_offered = match role {
             Role::AfterProduct(products) => products.contains(&product) && self.given.len() < 2,
             Role::Scores(dots) => *dots == product,
-            Role::Job | Role::ProductInput => false,
+            _ => false,
         };
         if !is_offered {
             return None;
@@ -320,7 +343,8 @@ impl<'g> Chain<'g> {
         let row_len = self.len / rows;
         let is_spread_back = input.strided.len() == self.len && view.strided == spread_over_rows(rows, row_len);
         let is_supported = matches!(reduction, Reduction::Sum | Reduction::Min | Reduction::Max);
-        if !is_spread_back || !is_supported || row_len > MAX_MEASURED_ROW {
+        let is_too_long = row_len > MAX_MEASURED_ROW && !matches!(role, Role::LongReduction);
+        if !is_spread_back || !is_supported || is_too_long {
             return None;
         }
         self.begin_row_step(row_len)?;
@@ -369,6 +393,17 @@ impl<'g> Chain<'g> {
 
     pub(super) fn cuts(&self) -> &Cuts {
         &self.shape.cuts
+    }
+
+    /// How many of its loads change along a row.
+    pub(super) fn streamed_loads(&self) -> usize {
+        let is_streamed = |tensor: &&Tensor| tensor.strided.axes().last().is_some_and(|axis| axis.stride != 0);
+        self.tensors.iter().filter(|tensor| matches!(tensor.place, Place::Source(_))).filter(is_streamed).count()
+    }
+
+    /// Whether neighbouring threads would share the cache lines of each tensor.
+    pub(super) fn reads_rows_in_order(&self) -> bool {
+        self.tensors.iter().all(|tensor| tensor.strided.is_local())
     }
 
     /// The values that it loads.

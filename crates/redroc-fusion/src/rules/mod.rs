@@ -4,15 +4,17 @@
 //!
 //! | Module | Matches | Launch |
 //! | --- | --- | --- |
-//! | [`attention`] | A product of a softmax of a product | One over the keys' splits, and one to merge them |
+//! | [`convolution`] | A product of patches, in any number of groups, with what is after it | One, after copies |
+//! | [`attention`] | A product of a softmax of a product | One or two |
 //! | [`product`] | Products of the same few rows, with what is before and after them | One |
 //! | [`writes`] | Elementwise steps, small norms and rotations, concatenations and updates | One for several values |
 //! | [`single`] | Anything | The operation's own |
 //!
-//! The first three build their programs with [`chain`]. All of them [see through](views) copies and repeats.
+//! The first four build their programs with [`chain`]. All of them [see through](views) copies and repeats.
 
 pub(crate) mod attention;
 pub(crate) mod chain;
+pub(crate) mod convolution;
 pub(crate) mod product;
 pub(crate) mod single;
 mod views;
@@ -33,7 +35,9 @@ pub(crate) type Values = SmallVec<[ValueId; 4]>;
 /// A launch whose sources are all stored.
 #[allow(clippy::large_enum_variant, reason = "there is one at a time, on the stack")]
 pub(crate) enum Launch<'g> {
-    Attention(attention::Attention<'g>),
+    Attention(attention::few_queries::Attention<'g>),
+    Flash(attention::many_queries::Attention),
+    Convolution(convolution::Convolution<'g>),
     Products(product::Products<'g>),
     Writes(Vec<writes::Write<'g>>),
     Single(single::Single<'g>),
@@ -65,6 +69,9 @@ fn pending(graph: &Graph, values: impl IntoIterator<Item = ValueId>) -> Values {
 
 /// The next thing to do for a pending value.
 pub(crate) fn choose(graph: &Graph, id: ValueId) -> Choice<'_> {
+    if let Some(choice) = convolution::choose(graph, id) {
+        return choice;
+    }
     match product_rows(graph, id) {
         Some(_) => attention::choose(graph, id).or_else(|| product::choose(graph, id)),
         None => writes::choose(graph, id),
@@ -81,14 +88,24 @@ fn product_rows(graph: &Graph, id: ValueId) -> Option<usize> {
 
 /// Whether a value is long work that no rule joins with later work, and so should start at once.
 pub(crate) fn is_urgent(graph: &Graph, id: ValueId) -> bool {
-    product_rows(graph, id).is_some_and(|rows| rows > FEW_ROWS)
+    product_rows(graph, id).is_some_and(|rows| rows > FEW_ROWS) && !is_left_to_its_readers(graph, id)
+}
+
+/// Whether a product may be a part of a convolution, or of attention for many queries.
+///
+/// Neither is started when it is ripe. Attention may span more values than that allows for. What follows a convolution
+/// is often still held then, by the statement that made it, and would have to be stored.
+fn is_left_to_its_readers(graph: &Graph, id: ValueId) -> bool {
+    let has_many_rows = product_rows(graph, id).is_some_and(|rows| rows > FEW_ROWS);
+    convolution::is_product(graph, id)
+        || (has_many_rows && (attention::may_be_first_product(graph, id) || attention::is_last_product(graph, id)))
 }
 
 /// What to compute now that a value is ripe, if anything.
 ///
 /// Products set the pace. Lighter work is left to be absorbed or asked for by its readers, unless it has had none.
 pub(crate) fn root_when_ripe(graph: &Graph, id: ValueId) -> Option<ValueId> {
-    if product_rows(graph, id).is_some() {
+    if product_rows(graph, id).is_some() && !is_left_to_its_readers(graph, id) {
         return Some(attention::last_product(graph, id).unwrap_or(id));
     }
     (graph.has_work(id) && !graph[id].was_read).then_some(id)
@@ -112,4 +129,10 @@ fn elementwise_readers(graph: &Graph, id: ValueId) -> impl Iterator<Item = Value
 /// The end of the chain of elementwise operations that starts at a value.
 pub(crate) fn last_elementwise_reader(graph: &Graph, id: ValueId) -> ValueId {
     elementwise_readers(graph, id).last().unwrap_or(id)
+}
+
+/// The value whose launch does the work of this one, if that is a step of a convolution or of attention.
+pub(crate) fn end_of_pattern(graph: &Graph, id: ValueId) -> ValueId {
+    let last_product = product_rows(graph, id).and_then(|_| attention::last_product(graph, id));
+    last_product.unwrap_or_else(|| convolution::result_of(graph, id))
 }

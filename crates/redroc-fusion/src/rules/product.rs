@@ -3,7 +3,7 @@
 //! One launch takes a product, the others that read the same rows, a norm before them, and the elementwise operations
 //! after each. Two products whose results meet in those operations, such as a gate and what it gates, are one *part*.
 
-use redroc_ops::__fused::{self, MAX_PARTS, Step, WeightKind};
+use redroc_ops::__fused::{self, MAX_PARTS, MAX_THIN_SIDE, Step, WeightKind};
 use redroc_ops::DType;
 use smallvec::{SmallVec, smallvec};
 
@@ -12,7 +12,6 @@ use super::{Choice, Launch, Values, elementwise_readers, pending, views};
 use crate::Kind;
 use crate::graph::{Graph, ValueId, View};
 use crate::operation::is_common_float;
-use crate::run::MAX_THIN_SIDE;
 use crate::strided::Strided;
 
 /// What products must have in common to share a launch.
@@ -51,7 +50,7 @@ impl<'g> Candidate<'g> {
         let computed = graph.computed(value)?;
         let [x, w] = &computed.inputs[..] else { return None };
         match (&computed.kind, &x.shape[..], &computed.shape[..]) {
-            (&Kind::QuantizedProduct(format), &[m, k], &[_, n]) if m <= super::FEW_ROWS => {
+            (&Kind::QuantizedProduct(format), &[m, k], &[_, n]) if m <= graph.max_matvec_rows => {
                 let row_bytes = k / format.weights() * format.bytes();
                 let common = Common { x: &x.view, m, k, kind: WeightKind::Blocks(format), row_bytes };
                 Some(Self { value, common, weights: w.view.clone(), n })
@@ -126,7 +125,7 @@ fn fused_input<'g>(graph: &'g Graph, common: &Common) -> Option<Chain<'g>> {
     if !graph.is_pending(common.x.value) {
         return None;
     }
-    let mut chain = Chain::over_matrix(graph, common.m, common.k);
+    let mut chain = Chain::over_axes(graph, &[common.m, common.k]);
     let last = chain.add(common.x, &Role::ProductInput)?;
     let steps = chain.steps();
     let measures_rows = steps.iter().any(|step| matches!(step, Step::Norm { .. } | Step::Reduce { .. }));
@@ -135,7 +134,7 @@ fn fused_input<'g>(graph: &'g Graph, common: &Common) -> Option<Chain<'g>> {
 }
 
 fn loaded_input<'g>(graph: &'g Graph, common: &Common) -> Option<Chain<'g>> {
-    let mut chain = Chain::over_matrix(graph, common.m, common.k);
+    let mut chain = Chain::over_axes(graph, &[common.m, common.k]);
     chain.load(common.x)?;
     Some(chain)
 }
@@ -174,7 +173,7 @@ fn chain_to<'g>(graph: &'g Graph, root: ValueId, product: &Candidate, partners: 
     if !graph.is_whole(&view) {
         return None;
     }
-    let mut chain = Chain::over_matrix(graph, product.common.m, product.n);
+    let mut chain = Chain::over_axes(graph, &[product.common.m, product.n]);
     let step = chain.add(&view, &Role::AfterProduct(partners))?;
     chain.store(step, dtype, Place::New(root), all)?;
     chain.store_what_is_wanted(root);

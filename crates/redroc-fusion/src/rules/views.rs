@@ -6,10 +6,10 @@ use crate::Kind;
 use crate::graph::{Definition, Graph, View};
 use crate::operation::is_common_float;
 
-/// The same elements in the source of a pending copy.
+/// The same elements in the source of a pending copy, unless that copy is the last step of a convolution.
 pub(super) fn behind_copy(graph: &Graph, view: &View) -> Option<View> {
     let (Definition::Copy(source) | Definition::InRoom(source)) = graph.definition(view.value)? else { return None };
-    if source.dtype.size() != view.dtype.size() {
+    if source.dtype.size() != view.dtype.size() || super::convolution::is_product(graph, source.value) {
         return None;
     }
     Some(View { value: source.value, dtype: view.dtype, strided: view.strided.through(&source.strided)? })

@@ -15,15 +15,21 @@ use redroc_ops::DType;
 use smallvec::{SmallVec, smallvec};
 
 use super::chain::{Chain, Place, Role, SMALL, spread_over_rows};
-use super::{Choice, Launch, Values, pending, single, views};
+use super::{Choice, Launch, Values, convolution, pending, single, views};
 use crate::Kind;
 use crate::graph::{Computed, Concatenation, Definition, Graph, Room, Update, ValueId, View};
+use crate::operation::is_common_float;
 use crate::strided::{Cuts, Strided};
 
 /// A new room has this share of spare columns: one in so many.
 const SPARE_SHARE: usize = 8;
 /// It also has room for this many more parts like the last, unless that would more than double it.
 const SPARE_PARTS: usize = 64;
+
+/// A large reduction computes its own input if it has this many rows, and this long ones. A workgroup takes each row, so
+/// other shapes are faster on the kernel that only reduces.
+const MIN_LONG_ROWS: usize = 32;
+const MIN_LONG_ROW_LEN: usize = 1024;
 
 /// The memory that a write goes to.
 #[derive(Clone, Copy, Debug)]
@@ -124,13 +130,26 @@ fn operation<'g>(graph: &'g Graph, id: ValueId, computed: &Computed) -> Option<W
         Kind::Reduce(_) => spread_over_rows(len, computed.inputs[0].view.strided.len() / len),
         _ => Strided::dense(len),
     };
+    let is_long_reduction = matches!(computed.kind, Kind::Reduce(_))
+        && is_common_float(computed.inputs[0].view.dtype)
+        && strided.len() > SMALL
+        && len >= MIN_LONG_ROWS
+        && strided.len() / len >= MIN_LONG_ROW_LEN;
+    let role = if is_long_reduction { Role::LongReduction } else { Role::Job };
+
     let mut chain = Chain::new(graph, strided.len());
-    let step = chain.add(&View { value: id, dtype: computed.dtype, strided: strided.clone() }, &Role::Job)?;
+    let step = chain.add(&View { value: id, dtype: computed.dtype, strided: strided.clone() }, &role)?;
     if !chain.absorbs(id) {
         return None;
     }
     chain.store(step, computed.dtype, Place::Target, strided)?;
-    chain.store_what_is_wanted(id);
+    if !is_long_reduction {
+        chain.store_what_is_wanted(id);
+    } else if chain.streamed_loads() != 1 || !chain.reads_rows_in_order() {
+        // Others may want what the reduction computes on the way, as in a norm that is written out. They compute it again,
+        // which beats storing it only if it comes from one tensor.
+        return None;
+    }
     Some(Write { jobs: vec![chain], ..Write::new(id, Memory::New) })
 }
 
@@ -224,7 +243,7 @@ pub(crate) fn with_companions<'g>(graph: &'g Graph, mut writes: Vec<Write<'g>>, 
     let is_small = |write: &Write| !write.jobs.is_empty() && write.jobs.iter().all(|chain| chain.len() <= SMALL);
     let candidates = waiting.iter().rev().take(if is_small(&writes[0]) { MAX_JOBS } else { 0 });
     for &candidate in candidates {
-        if super::product_rows(graph, candidate).is_some() {
+        if super::product_rows(graph, candidate).is_some() || convolution::is_result(graph, candidate) {
             continue;
         }
         let Some(Choice::Launch(Launch::Writes(ready))) = choose(graph, candidate) else { continue };

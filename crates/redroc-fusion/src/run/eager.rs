@@ -1,4 +1,4 @@
-//! Runs one operation by itself, on the kernel that `redroc-ops` or rocBLAS has for it.
+//! Runs one operation by itself, on the kernel that `redroc-ops` has for it.
 //!
 //! This is all that runs when fusion is off, and so it is what the fused launches are tested against.
 
@@ -46,14 +46,12 @@ impl Runner {
                 // SAFETY: the caller's promise.
                 stream.memset_zeros(&mut unsafe { self.bytes_of(output) })
             }
-            // SAFETY: the caller's promise.
-            (&Kind::Product { alpha, beta }, [_, _]) => unsafe {
-                self.multiply(alpha, &operands[0], &operands[1], beta, output)
-            },
+            (&Kind::Product { alpha, beta, .. }, [x, w]) => self.multiplier.__gemm(alpha, x, w, beta, out),
             // SAFETY: the caller's promise.
             (&Kind::QuantizedProduct(format), [x, _]) => unsafe {
-                self.multiply_quantized(x, &operands[1], format, output)
+                self.multiply_quantized(x, &operands[1], format, out)
             },
+            (&Kind::Unfold(window), [x]) => redroc_ops::unfold(stream, x, window, out),
             (&Kind::Norm { epsilon }, [x, weight]) => redroc_ops::rms_norm(stream, x, Some(weight), epsilon, out),
             (&Kind::Norm { epsilon }, [x, weight, bias]) => {
                 redroc_ops::layer_norm(stream, x, Some(weight), Some(bias), epsilon, out)

@@ -3,8 +3,8 @@
 //! A launch only reads the graph. It gives an [`Outcome`] for each value that it has written, and the engine applies
 //! those afterwards. So a launch that fails leaves the graph as it was.
 
-mod dense;
 mod eager;
+mod matrix;
 mod plans;
 mod quantized;
 mod staging;
@@ -14,13 +14,11 @@ mod writes;
 
 use std::sync::Arc;
 
-pub(crate) use dense::MAX_THIN_SIDE;
 pub use quantized::multiply_by_dequantized;
 use redroc::Result;
-use redroc::blas::RocBlas;
 use redroc::hip::{DeviceAddress, DevicePtr, HipStream};
 use redroc_ops::__fused::{self, Part, Product};
-use redroc_ops::Layout;
+use redroc_ops::{Layout, Multiplier};
 use smallvec::{SmallVec, smallvec};
 
 use self::plans::Plans;
@@ -28,7 +26,7 @@ pub(crate) use self::staging::Staging;
 use crate::graph::{Definition, Graph, Room, State, ValueId, View};
 use crate::launcher::{Allocation, Launcher};
 use crate::rules::Launch;
-use crate::rules::attention::Attention;
+use crate::rules::attention::few_queries::Attention;
 use crate::rules::chain::{Chain, Place};
 use crate::rules::product::Products;
 use crate::rules::single::Single;
@@ -100,13 +98,17 @@ pub(crate) struct Runner {
     stream: Arc<HipStream>,
     pub launcher: Launcher,
     plans: Plans,
-    /// Made at the first product that needs rocBLAS.
-    blas: Option<RocBlas>,
+    multiplier: Multiplier,
 }
 
 impl Runner {
     pub fn new(stream: Arc<HipStream>) -> Self {
-        Self { launcher: Launcher::new(stream.clone()), stream, plans: Plans::default(), blas: None }
+        Self {
+            launcher: Launcher::new(stream.clone()),
+            multiplier: Multiplier::new(stream.clone()),
+            stream,
+            plans: Plans::default(),
+        }
     }
 
     pub fn stream(&self) -> &Arc<HipStream> {
@@ -143,6 +145,8 @@ impl Runner {
         let _span = trace::span(graph, &launch).entered();
         match launch {
             Launch::Attention(attention) => self.run_attention(graph, &attention),
+            Launch::Flash(attention) => self.run_flash(graph, &attention),
+            Launch::Convolution(convolution) => self.run_convolution(graph, &convolution),
             Launch::Products(products) => self.run_products(graph, &products),
             Launch::Writes(writes) => self.run_writes(graph, &writes),
             Launch::Single(single) => self.run_single(graph, &single),

@@ -10,8 +10,13 @@ pub(super) fn span(graph: &Graph, launch: &Launch) -> tracing::Span {
 
 /// The names of the recorded operations that the launch does the work of.
 fn operations(graph: &Graph, launch: &Launch) -> Vec<&'static str> {
-    let mut values: Vec<ValueId> = match launch {
+    let values: Vec<ValueId> = match launch {
         Launch::Attention(attention) => attention.absorbed.to_vec(),
+        Launch::Flash(attention) => attention.absorbed.to_vec(),
+        Launch::Convolution(convolution) => {
+            let after = convolution.chain.absorbed().filter(|id| !convolution.chain.given.contains(id));
+            return ["convolution"].into_iter().chain(names(graph, after.collect())).collect();
+        }
         Launch::Products(products) => {
             products.input.absorbed().chain(products.parts.iter().flat_map(|part| part.chain.absorbed())).collect()
         }
@@ -21,6 +26,11 @@ fn operations(graph: &Graph, launch: &Launch) -> Vec<&'static str> {
         }
         Launch::Single(single) => vec![single.value],
     };
+    names(graph, values)
+}
+
+/// In the order of recording.
+fn names(graph: &Graph, mut values: Vec<ValueId>) -> Vec<&'static str> {
     values.sort_by_key(|&id| graph[id].birth);
     values.dedup();
     values.into_iter().filter_map(|id| graph.definition(id)).map(Definition::name).collect()

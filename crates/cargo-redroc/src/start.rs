@@ -139,7 +139,8 @@ pub fn command(words: &[OsString]) -> Result<Command> {
     if let Some(source) = fetched {
         // A program that does not resolve is static or cannot run at all, and is left for Linux to start or refuse.
         if let Some(program) = DynamicProgram::resolve(words.to_vec(), MAX_SCRIPT_DEPTH) {
-            let needed = fetch::needed_by(&program.file);
+            let mut needed = fetch::needed_by(&program.file);
+            source.drop_optional(&mut needed);
             let root = fetch_root(&source, &needed)?;
             command = program.under_fetched_linker(&root);
             // This command has no library fetched for it, but its self-test uses those that are there.

@@ -34,7 +34,7 @@
 //
 // `array` defines `ArrayBase`: a buffer, a `redroc_ops::Layout` and the stream's shared state. Most other modules add
 // one family of methods to it. A typical method works out the result's shape, and passes a function of `redroc-ops`
-// to `ArrayBase::apply`, which allocates the result. `matmul` calls rocBLAS, and `random` calls rocRAND.
+// to `ArrayBase::apply`, which allocates the result. `matmul` calls a `Multiplier`, and `random` calls rocRAND.
 
 mod array;
 mod construct;

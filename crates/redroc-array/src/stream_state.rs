@@ -1,15 +1,14 @@
-//! Holds what all the GPU arrays of one stream share: the stream, and a rocBLAS handle for it.
+//! Holds what all the GPU arrays of one stream share: the stream, and the handles of its libraries for matrix products.
 //!
 //! Users pass only a stream to a constructor, and a handle is too costly to make for each product. So a global
 //! registry maps each stream to its [`StreamState`]. Every array holds its state, and the registry holds only weak
 //! references, so the handle is released with the stream's last array.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use redroc::Result;
-use redroc::blas::RocBlas;
 use redroc::hip::HipStream;
+use redroc_ops::Multiplier;
 
 /// The state of each stream that has arrays, by the stream's address. A live state keeps its stream alive, so no
 /// other stream can have that address.
@@ -18,7 +17,7 @@ static REGISTRY: Mutex<Vec<(usize, Weak<StreamState>)>> = Mutex::new(Vec::new())
 /// A stream, and the library handles that its arrays have needed so far.
 pub(crate) struct StreamState {
     pub stream: Arc<HipStream>,
-    blas: OnceLock<RocBlas>,
+    pub multiplier: Multiplier,
 }
 
 impl StreamState {
@@ -32,18 +31,8 @@ impl StreamState {
         if let Some(state) = candidates.find_map(|(_, state)| state.upgrade()) {
             return state;
         }
-        let state = Arc::new(Self { stream: stream.clone(), blas: OnceLock::new() });
+        let state = Arc::new(Self { stream: stream.clone(), multiplier: Multiplier::new(stream.clone()) });
         registry.push((address, Arc::downgrade(&state)));
         state
-    }
-
-    /// The stream's rocBLAS handle. It is made on first use, so a program without matrix products never loads rocBLAS.
-    pub fn blas(&self) -> Result<&RocBlas> {
-        if let Some(blas) = self.blas.get() {
-            return Ok(blas);
-        }
-        // If two threads get here at once, one of the handles is dropped.
-        let blas = RocBlas::new(self.stream.clone())?;
-        Ok(self.blas.get_or_init(|| blas))
     }
 }

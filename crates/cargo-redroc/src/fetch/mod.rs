@@ -65,6 +65,15 @@ impl Source {
         let release = options.rocm.as_deref().unwrap_or(DEFAULT_RELEASE).into();
         Ok(Self { release, cache: redroc::cache_dir()?, offline: options.offline, mirror: options.mirror.clone() })
     }
+
+    /// Takes hipBLASLt off a program's list where it cannot be fetched. Beside rocBLAS, the program may name it only as
+    /// one of the runners of `redroc-ops`, which does without it.
+    pub fn drop_optional(&self, libraries: &mut Vec<String>) {
+        let cannot_be_fetched = self.offline || self.release.starts_with("5.");
+        if cannot_be_fetched && libraries.iter().any(|name| name == "rocblas") {
+            libraries.retain(|name| name != "hipblaslt");
+        }
+    }
 }
 
 /// The libraries that a program names: as a dependency, in a `dlopen`, or by the text `redroc needs NAME`, which

@@ -1,16 +1,18 @@
-//! Times candle's GPU path: tensor kernels, Llamas with random weights, and a step of training.
+//! Times candle's GPU path: tensor kernels, Llamas and other networks with random weights, and a step of training.
 //!
 //! It uses only what both redroc's stand-ins and the real `cudarc` have, so that one source can be built on either.
 //! Every input is seeded, so that the two builds' results can be compared. A *stand-in* is a crate of this repository
 //! that is patched in for `cudarc` or `candle-kernels`, and runs on HIP.
 //!
-//! `kernels`, `llama`, `models` and `training` take the measurements. `record` prints and compares them.
+//! `kernels`, `llama`, `models`, `networks` and `training` take the measurements. `record` prints and compares
+//! them.
 
 mod kernels;
 mod llama;
 mod memory;
 mod model;
 mod models;
+mod networks;
 mod record;
 mod training;
 
@@ -28,7 +30,7 @@ usage: candle-bench [--tiny] [FILTER]...    measure what has any FILTER in its n
        candle-bench --write-gguf FOLDER     write the models for llama.cpp
 
 Names are like kernel/f32/add, decode/q4k, prefill/bf16/512, memory/bf16/2048,
-model/8b-q4k/decoding/128 and training/adamw.
+model/8b-q4k/decoding/128, network/resnet50, layer/conv and training/adamw.
 --tiny shrinks every size, to try the program on an emulated GPU.";
 
 /// What was asked for, and where it runs.
@@ -64,11 +66,14 @@ fn measure(tiny: bool, filters: &[&str]) -> Result<()> {
     let bench =
         Bench { device: Device::new_cuda(0)?, tiny, filters: filters.iter().map(|&text| text.into()).collect() };
 
-    // Memory is measured first, before any other measurement has filled an allocator's cache.
-    let mut count = llama::run(&bench, Weights::Bf16, Some(&meter))?;
+    // Memory is measured first, before any other measurement has filled an allocator's cache. For exact figures,
+    // ask for one kind in each run.
+    let mut count = networks::measure_memory(&bench, &meter)?;
+    count += llama::run(&bench, Weights::Bf16, Some(&meter))?;
     count += kernels::run(&bench)?;
     count += llama::run(&bench, Weights::Q4K, None)?;
-    count += models::run(&bench)?;
+    count += models::run(&bench, &meter)?;
+    count += networks::run(&bench)?;
     count += training::run(&bench)?;
     if count == 0 {
         bail!("no name contains any of {filters:?}\n\n{USAGE}");

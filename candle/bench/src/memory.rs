@@ -26,6 +26,12 @@ impl MemoryMeter {
         Ok(Self { initially_free: free_bytes(&context)?, context })
     }
 
+    /// All the bytes that are in use now, the driver's own included.
+    pub fn in_use(&self) -> Result<usize> {
+        let (free, total) = self.context.mem_get_info().map_err(Error::wrap)?;
+        Ok(total - free)
+    }
+
     /// Runs `work`. Returns the most bytes that were seen in use during it or just after, and its result.
     pub fn peak_during<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(usize, T)> {
         let is_done = AtomicBool::new(false);

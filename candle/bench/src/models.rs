@@ -1,12 +1,14 @@
 //! Measures four Llamas as `llama-cpp/main.cpp` does with llama.cpp: two sizes, each in bf16 and in Q4_K.
 //!
-//! Each decodes after a short prompt and after a long one, which is its *depth*, and takes two prompts whole.
+//! Each decodes after a short prompt and after a long one, which is its *depth*, and takes two prompts whole. The
+//! memory is what the whole GPU has in use after all that.
 
 use std::path::Path;
 
 use candle_core::Result;
 
 use crate::llama::predict;
+use crate::memory::MemoryMeter;
 use crate::model::{self, Model, Size, Weights};
 use crate::{Bench, record};
 
@@ -35,7 +37,7 @@ pub fn write_gguf_files(folder: &str) -> Result<()> {
 }
 
 /// Takes the measurements that the filters ask for, and returns their number.
-pub fn run(bench: &Bench) -> Result<usize> {
+pub fn run(bench: &Bench, meter: &MemoryMeter) -> Result<usize> {
     let divisor = if bench.tiny { TINY_DIVISOR } else { 1 };
     let mut count = 0;
     for (name, size, weights) in MODELS {
@@ -59,6 +61,10 @@ pub fn run(bench: &Bench) -> Result<usize> {
         }
         for (name, len) in prompts {
             crate::llama::measure_prefill(bench, model, &name, &text[..len])?;
+        }
+        let memory_name = format!("model/{name}/memory");
+        if bench.wants(&memory_name) {
+            record::print_memory(&memory_name, meter.in_use()?);
         }
     }
     Ok(count)

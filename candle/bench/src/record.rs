@@ -29,6 +29,10 @@ pub fn print_figure(name: &str, figure: f64, unit: &str) {
     println!("{name}\t{figure:.5e}\t{unit}\t");
 }
 
+pub fn print_memory(name: &str, bytes: usize) {
+    print_figure(name, bytes as f64 / f64::from(1 << 20), "MiB");
+}
+
 /// One line that [`print()`] wrote.
 struct Record {
     name: String,
@@ -81,9 +85,15 @@ pub fn join(ours: &str, theirs: &str) -> Result<()> {
         println!("| {name} | {unit} | {:.0} | {:.0} | {ratio:.2} | {distance} |", our.figure, their.figure);
     }
 
-    for (group, part_of_name) in [("kernels", "kernel/"), ("cases of decoding", "/decoding/"), ("prompts", "/prompt/")]
-    {
-        let members = Vec::from_iter(pairs.iter().filter(|(our, _)| our.name.contains(part_of_name)));
+    let groups: [(&str, &[&str]); 4] = [
+        ("kernels", &["kernel/"]),
+        ("cases of decoding", &["/decoding/"]),
+        ("prompts", &["/prompt/"]),
+        ("networks", &["network/", "training/"]),
+    ];
+    for (group, parts_of_names) in groups {
+        let is_member = |name: &str| parts_of_names.iter().any(|part| name.contains(part));
+        let members = Vec::from_iter(pairs.iter().filter(|(our, _)| is_member(&our.name)));
         let Some((Record { unit, .. }, _)) = members.first() else { continue };
         let our_mean = geometric_mean(&Vec::from_iter(members.iter().map(|(our, _)| our.figure)));
         let their_mean = geometric_mean(&Vec::from_iter(members.iter().map(|(_, their)| their.figure)));

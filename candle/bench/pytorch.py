@@ -12,6 +12,9 @@ import torchvision
 import transformers
 from torch.nn import functional
 
+# Each tensor names it, since a default device would slow every call down on the host.
+DEVICE = "cuda"
+
 CALLS_PER_RUN = 3
 RUNS = 5
 
@@ -37,15 +40,15 @@ def measure(name: str, call: Callable[[], object], unit: str = "calls/s") -> Non
 
 
 def random(*shape: int, dtype: torch.dtype = torch.float16) -> torch.Tensor:
-    return torch.randn(*shape, dtype=dtype)
+    return torch.randn(*shape, dtype=dtype, device=DEVICE)
 
 
 def measure_training() -> None:
     model = torch.nn.Sequential()
     for _ in range(LAYERS):
-        model.extend([torch.nn.Linear(WIDTH, WIDTH), torch.nn.GELU("tanh")])
+        model.extend([torch.nn.Linear(WIDTH, WIDTH, device=DEVICE), torch.nn.GELU("tanh")])
     optimiser = torch.optim.AdamW(model.parameters(), LEARNING_RATE)
-    x = torch.randn(BATCH, WIDTH)
+    x = random(BATCH, WIDTH, dtype=torch.float32)
 
     def step() -> None:
         optimiser.zero_grad()
@@ -56,19 +59,19 @@ def measure_training() -> None:
 
 
 def measure_networks() -> None:
-    bert = transformers.BertModel(transformers.BertConfig()).half().eval()
+    bert = transformers.BertModel(transformers.BertConfig()).to(DEVICE).half().eval()
     for batch, length in (1, 32), (32, 512):
-        ids = torch.ones(batch, length, dtype=torch.long)
+        ids = torch.ones(batch, length, dtype=torch.long, device=DEVICE)
         measure(f"network/bert/{batch}x{length}", lambda: bert(ids))
 
-    resnet = torchvision.models.resnet50().half().eval()
+    resnet = torchvision.models.resnet50().to(DEVICE).half().eval()
     images = random(32, 3, 224, 224)
     measure("network/resnet50", lambda: resnet(images))
 
     config = transformers.WhisperConfig(
         d_model=768, encoder_attention_heads=12, decoder_attention_heads=12, encoder_layers=12, encoder_ffn_dim=3072
     )
-    encoder = transformers.WhisperModel(config).encoder.eval()
+    encoder = transformers.WhisperModel(config).encoder.to(DEVICE).eval()
     spectrogram = random(1, 80, 3000, dtype=torch.float32)
     measure("network/whisper-encoder", lambda: encoder(spectrogram))
 
@@ -90,7 +93,6 @@ def measure_layers() -> None:
 
 def main() -> None:
     torch.backends.cudnn.allow_tf32 = False
-    torch.set_default_device("cuda")
     measure_training()
     with torch.no_grad():
         measure_networks()

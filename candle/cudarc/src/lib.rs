@@ -8,7 +8,7 @@
 //! | --- | --- | --- |
 //! | [`driver`] | GPUs, memory and launches | HIP |
 //! | [`nvrtc`] | The source of custom kernels | hipRTC |
-//! | [`cublas`] | Matrix products | rocBLAS and `redroc-ops` |
+//! | [`cublas`] | Matrix products | `redroc-ops`, which may call rocBLAS or hipBLASLt |
 //! | [`curand`] | Random numbers | rocRAND |
 //!
 //! The `candle-kernels` stand-in is the layer below. It has the kernels that candle asks for by name,

@@ -35,8 +35,8 @@ impl<T: Float, S: Storage<T>> ArrayBase<T, S> {
     /// The product of the matrices in the last two axes. Any axes before those are broadcast together.
     ///
     /// An array with one axis is a row on the left or a column on the right, and the result lacks that axis. Half
-    /// types are summed in `f32`. A [`Multiplier`](redroc_ops::Multiplier) chooses the kernel, and copies a view only if
-    /// that kernel cannot read it.
+    /// types are summed in `f32`. A [`Multiplier`](redroc_ops::Multiplier) chooses the kernel, and copies a view only
+    /// if that kernel cannot read it.
     ///
     /// ```
     /// # use redroc_array::Array;

@@ -55,10 +55,9 @@ impl Engine {
     pub fn ingest(&mut self, kind: Kind, inputs: &[Operand], output: &Operand, thread: Thread) {
         let Some(id) = self.graph.ingest(kind, inputs, output) else { return };
         let mut due = SmallVec::<[Due; 2]>::new();
-        if rules::convolution::may_be_of_a_group(&self.graph, id) {
-            self.schedule.park(thread, id, &mut due);
-        } else {
-            self.schedule.add(thread, id, &mut due);
+        match rules::convolution::images_of_group(&self.graph, id) {
+            Some(images) => self.schedule.park(thread, id, images, &mut due),
+            None => self.schedule.add(thread, id, &mut due),
         }
         for due in due {
             self.run_due(due);

@@ -4,7 +4,8 @@
 //! once its thread has recorded [`LOOKAHEAD`] more values. A ripe value that only feeds others is left for them to
 //! absorb, until it is *old*.
 //!
-//! A grouped convolution is thousands of values. Those are *parked*: they never ripen, and add to no value's age.
+//! A grouped convolution is thousands of values. So the values of any convolution of a part of some images are
+//! *parked*: they never ripen, and all that follow each other on the same images add only one to the age of the others.
 //!
 //! Age counts values and not time, and each thread has its own count. So what is fused, and with it the order of sums,
 //! does not depend on how fast any thread runs.
@@ -13,8 +14,8 @@ use std::collections::VecDeque;
 
 use crate::graph::ValueId;
 
-/// The longest patterns of decoding, attention and the products that share an input, span fewer values than this. A longer wait
-/// would only delay the GPU's start.
+/// The longest patterns of decoding, attention and the products that share an input, span fewer values than this. A
+/// longer wait would only delay the GPU's start.
 const LOOKAHEAD: usize = 12;
 /// How long a ripe value may stay pending. Its owner drops it well within this, if it is a temporary.
 const PATIENCE: usize = 128;
@@ -48,10 +49,27 @@ pub(crate) enum Due {
 struct Lane {
     thread: Thread,
     values: VecDeque<ValueId>,
-    /// How many values have been added.
+    /// How many values have been added, and how many runs of values have been parked.
     age: usize,
     /// Each with the lane's age when it was parked.
     parked: VecDeque<(ValueId, usize)>,
+    /// What the last parked value is work on.
+    parked_images: Option<ValueId>,
+}
+
+impl Lane {
+    fn new(thread: Thread) -> Self {
+        Self { thread, values: VecDeque::new(), age: 0, parked: VecDeque::new(), parked_images: None }
+    }
+
+    /// Adds one to the age, and appends to `due` the parked values that are now old.
+    fn grow_older(&mut self, due: &mut impl Extend<Due>) {
+        self.age += 1;
+        let is_old = |(_, parked_at): &mut (ValueId, usize)| self.age - *parked_at > LOOKAHEAD + PATIENCE;
+        while let Some((id, _)) = self.parked.pop_front_if(is_old) {
+            due.extend([Due::Old(id)]);
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -65,7 +83,7 @@ impl Schedule {
     fn lane(&mut self, thread: Thread, due: &mut impl Extend<Due>) -> &mut Lane {
         match self.lanes.iter().rposition(|lane| lane.thread == thread) {
             Some(place) => self.lanes[place..].rotate_left(1),
-            None => self.lanes.push(Lane { thread, values: VecDeque::new(), age: 0, parked: VecDeque::new() }),
+            None => self.lanes.push(Lane::new(thread)),
         }
         if self.lanes.len() > MAX_LANES {
             due.extend(finish(&self.lanes.remove(0)));
@@ -75,24 +93,25 @@ impl Schedule {
 
     /// Notes a thread's new value, and appends to `due` what that makes due.
     pub fn add(&mut self, thread: Thread, id: ValueId, due: &mut impl Extend<Due>) {
-        let Lane { values, age, parked, .. } = self.lane(thread, due);
+        let lane = self.lane(thread, due);
+        lane.grow_older(due);
+        let values = &mut lane.values;
         values.push_back(id);
-        *age += 1;
-        while let Some((id, _)) = parked.pop_front_if(|(_, parked_at)| *age - *parked_at > LOOKAHEAD + PATIENCE) {
-            due.extend([Due::Old(id)]);
-        }
         if values.len() > LOOKAHEAD + PATIENCE {
             due.extend(values.pop_front().map(Due::Old));
         }
         due.extend(values.len().checked_sub(LOOKAHEAD + 1).map(|place| Due::Ripe(values[place])));
     }
 
-    /// Like [`add`](Self::add), for a value that is to be parked.
-    pub fn park(&mut self, thread: Thread, id: ValueId, due: &mut impl Extend<Due>) {
-        let Lane { age, parked, .. } = self.lane(thread, due);
-        parked.push_back((id, *age));
-        if parked.len() > MAX_PARKED {
-            due.extend(parked.pop_front().map(|(id, _)| Due::Old(id)));
+    /// Like [`add`](Self::add), for a value that is to be parked, and is work on `images`.
+    pub fn park(&mut self, thread: Thread, id: ValueId, images: ValueId, due: &mut impl Extend<Due>) {
+        let lane = self.lane(thread, due);
+        if lane.parked_images.replace(images) != Some(images) {
+            lane.grow_older(due);
+        }
+        lane.parked.push_back((id, lane.age));
+        if lane.parked.len() > MAX_PARKED {
+            due.extend(lane.parked.pop_front().map(|(id, _)| Due::Old(id)));
         }
     }
 

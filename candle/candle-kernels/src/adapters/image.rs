@@ -6,7 +6,7 @@
 //! of height 1. Pairs such as a window's size are `[height, width]`.
 //!
 //! candle convolves through `im2col` and a matrix product unless it is built with cuDNN, so its direct
-//! convolution kernels have no adapters.
+//! convolution kernels have no adapters. The queue finds the convolution in those steps.
 
 use redroc_fusion::{Kind, Operand};
 use redroc_ops::{DType, Layout, Resampling, Tensor, Window};

@@ -1,7 +1,7 @@
 //! The [C functions](super) that candle calls for mixtures of experts, implemented over `redroc-ops`.
 //!
-//! Each computes `m` matrix-vector products. A product multiplies a row of `x`, of `k` elements, by one
-//! of `experts` matrices in `w`, each `n`×`k`, and writes a row of `out`. The lists say which:
+//! Each computes `m` products, which are grouped by expert if they are many. A product multiplies a row of `x`, of `k`
+//! elements, by one of `experts` matrices in `w`, each `n`×`k`, and writes a row of `out`. The lists say which:
 //!
 //! | Parameter | Holds |
 //! | --- | --- |

@@ -46,7 +46,8 @@ fn norms_and_activations_follow_a_convolution() {
 fn groups_of_any_size_are_right() {
     // The seed is arbitrary.
     let rng = &mut SmallRng::seed_from_u64(1);
-    // The batch, the groups, and each group's channels and filters. Sixty groups are more values than wait for a launch.
+    // The batch, the groups, and each group's channels and filters. Sixty groups are more values than wait for a
+    // launch.
     for [batch, groups, channels, filters] in
         [[2, 60, 1, 1], [1, 5, 1, 1], [1, 3, 1, 2], [2, 2, 8, 5], [3, 4, 3, 1], [2, 1, 5, 1]]
     {
@@ -98,6 +99,14 @@ fn results_on_the_way_stay_readable_and_gradients_pass() {
         let gradients = residual_block([(*x).clone(), (*weight).clone(), statistics])?.sqr()?.sum_all()?.backward()?;
         Tensor::cat(&[&x, &weight].map(|variable| gradients.get(variable).unwrap().flatten_all().unwrap()), 0)
     });
+}
+
+#[test]
+fn an_image_may_be_broadcast_to_more_bytes_than_an_address_has() {
+    let one = Tensor::ones((1, 1, 1, 1), DType::F32, &gpu()).unwrap();
+    let image = one.broadcast_as((1, 1, 1 << 31, 1 << 31)).unwrap();
+    let result = image.conv2d(&one, 0, 1 << 30, 1, 1).unwrap();
+    assert_eq!(result.flatten_all().unwrap().to_vec1::<f32>().unwrap(), [1.0; 4]);
 }
 
 /// The kernels that run a layer in `f16`, or `None` in a child process.

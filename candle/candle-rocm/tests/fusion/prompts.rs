@@ -166,5 +166,7 @@ fn emulated_scores_may_be_larger_than_the_gpu() {
         assert_eq!(extremes, [half::f16::ONE; 2]);
         // What would need so much memory still fails at the call.
         redroc_tests::assert_refused(Tensor::zeros((heads, len, len), DType::F16, &device), &["cannot allocate"]);
+        let wide = Tensor::ones((8 * len, 512), DType::F16, &device).unwrap();
+        redroc_tests::assert_refused(wide.matmul(&wide.t().unwrap()), &["cannot allocate"]);
     });
 }

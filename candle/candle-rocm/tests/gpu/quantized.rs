@@ -49,7 +49,7 @@ fn products_of_few_and_many_rows_agree_with_the_cpu() -> Result<()> {
     for (format, dtype) in [(Q4K, DType::F32), (Q6K, DType::BF16), (Q8_0, DType::F16)] {
         let (w, floats) = weights(&device, format, &[37, 768]);
         let w = QMatMul::from_qtensor(w)?;
-        // Up to 8 rows use the quantized matrix-vector kernel. With more, the weights are dequantized for rocBLAS.
+        // Up to 8 rows use the quantized matrix-vector kernel. More use the tiled one.
         for rows in [1, 8, 9, 40] {
             // The extra row is cut off again, so that the view starts within its buffer.
             let x = noise(&[1, rows + 1, 768]).to_dtype(dtype)?;
@@ -64,12 +64,11 @@ fn products_of_few_and_many_rows_agree_with_the_cpu() -> Result<()> {
 
 #[test]
 #[ignore = "slow; the full tier runs it"]
-fn a_large_matrix_is_dequantized_in_strips() -> Result<()> {
+fn a_large_matrix_multiplies() -> Result<()> {
     let device = gpu();
-    // With over 8 rows the weights are dequantized, about 32 MiB at a time. These need more than one such strip.
     let x = noise(&[9, 2048]);
     let (w, floats) = weights(&device, Q8_0, &[8300, 2048]);
-    assert_close(&QMatMul::from_qtensor(w)?.forward(&x.to_device(&device)?)?, &x.matmul(&floats.t()?)?, 0.01, "strips");
+    assert_close(&QMatMul::from_qtensor(w)?.forward(&x.to_device(&device)?)?, &x.matmul(&floats.t()?)?, 0.01, "large");
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! The cuBLAS calls with which candle multiplies matrices, run on AMD GPUs. They use BLAS's column-major terms.
 //!
 //! The typed calls of [`Gemm`] and the raw one in [`result`] both become a [`Product`] of the `candle-kernels`
-//! stand-in, which chooses between rocBLAS and a matrix-vector kernel.
+//! stand-in, which leaves the choice of a library or a kernel to `redroc-ops`.
 //!
 //! op(X) is X for `CUBLAS_OP_N`, and its transpose for `CUBLAS_OP_T`. A *leading dimension*, such as `lda`, is the
 //! number of elements from one stored column to the next.
@@ -118,7 +118,7 @@ fn unsigned(size: impl Into<i64>) -> candle_kernels::Result<usize> {
     usize::try_from(size).map_err(|_| format!("gemm: the size {size} is negative").into())
 }
 
-/// Matrix products on one GPU. rocBLAS is loaded when a product first needs it.
+/// Matrix products on one GPU. A library is loaded when a product first needs it.
 #[derive(Debug)]
 pub struct CudaBlas {
     handle: sys::cublasHandle_t,
@@ -148,11 +148,10 @@ pub trait Gemm<T> {
     ///
     /// # Errors
     ///
-    /// If a size is negative, `ldc` makes C's columns overlap, or a buffer is on another GPU. Also if rocBLAS is needed
-    /// and cannot be loaded, and [as for any work on a stream](crate::driver#errors).
+    /// If a size is negative, `ldc` makes C's columns overlap, or a buffer is on another GPU. Also
+    /// [as for any work on a stream](crate::driver#errors).
     ///
-    /// Too small an `lda` or `ldb` is refused only if the product goes to rocBLAS. A thin one (`m` or `n` up to 4,
-    /// α = 1, β = 0, and not `f64`) goes to the matrix-vector kernel, which reads A and B with the strides as given.
+    /// Too small an `lda` or `ldb` is not refused: A and B are read with the strides as given.
     ///
     /// # Safety
     ///

@@ -1,7 +1,7 @@
 //! cuBLAS's matrix product over raw pointers, as in cudarc's middle layer. candle uses it to choose a compute type.
 //!
-//! Here the call is recorded in the stream's queue. The compute type says how to read α and β, and whether attention may
-//! round factors of `f32`. Sums are always kept in `f32`.
+//! Here the call is recorded in the stream's queue. The compute type says how to read α and β, and whether attention
+//! may round factors of `f32`. Sums are always kept in `f32`.
 
 use std::ffi::c_void;
 
@@ -15,7 +15,7 @@ use crate::driver::CudaStream;
 
 // Defines a public error type that wraps any boxed error.
 error_type! {
-    /// A failure of rocBLAS, or a call that was refused.
+    /// A failure of a product, or a call that was refused.
     CublasError
 }
 

@@ -74,7 +74,8 @@ impl CudaStream {
     ///
     /// # Errors
     ///
-    /// If the size in bytes overflows, or is more than the GPU has. Otherwise the memory may be taken later.
+    /// If the size is 512 GiB or more. The memory may be taken later, and a lack of it is then reported by the
+    /// operation that writes it.
     ///
     /// # Safety
     ///

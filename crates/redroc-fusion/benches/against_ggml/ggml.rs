@@ -46,7 +46,9 @@ pub fn run(case: Case) -> Result<()> {
     macro_rules! call {
         ($function:ident($($argument:expr => $type:ty),*) -> $result:ty) => {
             // SAFETY: the types are those of ggml.h and ggml-backend.h, and each object is one that ggml has made.
-            unsafe { library.get::<unsafe extern "C" fn($($type),*) -> $result>(stringify!($function))?($($argument),*) }
+            unsafe {
+                library.get::<unsafe extern "C" fn($($type),*) -> $result>(stringify!($function))?($($argument),*)
+            }
         };
     }
 

@@ -19,6 +19,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use redroc::hip::{DeviceAddress, HipStream};
 use redroc::{Error, ErrorKind, Result};
+use redroc_ops::__fused::Flash;
 use redroc_ops::{__invalid as invalid, DType, Expr, Layout};
 pub use session::Session;
 
@@ -215,8 +216,14 @@ impl Queue {
     fn can_succeed(&self, operation: &Operation) -> bool {
         // Scores may be converted to a type that is four times as wide.
         let is_of_like_size = |input: &Operand| input.span() > self.max_bytes / 4;
+        let may_be_scores = || {
+            let width = operation.inputs.first().and_then(|queries| queries.layout.shape().last());
+            matches!(operation.kind, Kind::Product { .. })
+                && width.is_some_and(|&width| Flash::takes([0; 3], [width; 2]))
+        };
         operation.output.span() <= self.max_bytes
-            || matches!(operation.kind, Kind::Product { .. } | Kind::Unfold(_))
+            || may_be_scores()
+            || matches!(operation.kind, Kind::Unfold(_))
             || operation.inputs.iter().any(is_of_like_size)
     }
 

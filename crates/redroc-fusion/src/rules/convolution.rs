@@ -1,7 +1,7 @@
 //! The rule for a convolution, with the elementwise operations after it, such as a batch norm and an activation.
 //!
-//! A framework with no kernel for convolutions makes one of three operations. For groups, it does that for each one, and
-//! concatenates the results:
+//! A framework with no kernel for convolutions makes one of three operations. For groups, it does that for each one,
+//! and concatenates the results:
 //!
 //! ```text
 //! unfold  →  ·filtersᵀ  →  copy, with the channels before the positions  →  concatenation?
@@ -71,12 +71,10 @@ fn unfolding_behind(graph: &Graph, id: ValueId) -> Option<&Computed> {
     }
 }
 
-/// Whether a value is work on only a part of some images, as that of one group among many is.
-pub(crate) fn may_be_of_a_group(graph: &Graph, id: ValueId) -> bool {
-    unfolding_behind(graph, id).is_some_and(|unfolding| {
-        let x = &unfolding.inputs[0].view;
-        2 * x.strided.len() * x.dtype.size() <= graph[x.value].bytes
-    })
+/// The images that a value is work on, if it reads only a part of them, as one group among many does.
+pub(crate) fn images_of_group(graph: &Graph, id: ValueId) -> Option<ValueId> {
+    let x = &unfolding_behind(graph, id)?.inputs[0].view;
+    (x.strided.len() <= graph[x.value].bytes / (2 * x.dtype.size())).then_some(x.value)
 }
 
 /// The result of the convolution that a value is a step towards, or else the value.

@@ -6,7 +6,7 @@ use crate::Kind;
 use crate::graph::{Definition, Graph, View};
 use crate::operation::is_common_float;
 
-/// The same elements in the source of a pending copy, unless that copy is the last step of a convolution.
+/// The same elements in the source of a pending copy, unless that source is a convolution's product.
 pub(super) fn behind_copy(graph: &Graph, view: &View) -> Option<View> {
     let (Definition::Copy(source) | Definition::InRoom(source)) = graph.definition(view.value)? else { return None };
     if source.dtype.size() != view.dtype.size() || super::convolution::is_product(graph, source.value) {

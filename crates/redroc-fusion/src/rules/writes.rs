@@ -26,8 +26,8 @@ const SPARE_SHARE: usize = 8;
 /// It also has room for this many more parts like the last, unless that would more than double it.
 const SPARE_PARTS: usize = 64;
 
-/// A large reduction computes its own input if it has this many rows, and this long ones. A workgroup takes each row, so
-/// other shapes are faster on the kernel that only reduces.
+/// A large reduction computes its own input if it has this many rows, and this long ones. A workgroup takes each row,
+/// so other shapes are faster on the kernel that only reduces.
 const MIN_LONG_ROWS: usize = 32;
 const MIN_LONG_ROW_LEN: usize = 1024;
 
@@ -146,8 +146,8 @@ fn operation<'g>(graph: &'g Graph, id: ValueId, computed: &Computed) -> Option<W
     if !is_long_reduction {
         chain.store_what_is_wanted(id);
     } else if chain.streamed_loads() != 1 || !chain.reads_rows_in_order() {
-        // Others may want what the reduction computes on the way, as in a norm that is written out. They compute it again,
-        // which beats storing it only if it comes from one tensor.
+        // Others may want what the reduction computes on the way, as in a norm that is written out. They compute it
+        // again, which beats storing it only if it comes from one tensor.
         return None;
     }
     Some(Write { jobs: vec![chain], ..Write::new(id, Memory::New) })

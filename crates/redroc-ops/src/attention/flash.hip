@@ -40,7 +40,8 @@ struct Blocking {
     static constexpr int SLICE_BYTES = SLICE_WIDTH * sizeof(T);
 
     using KeyCopy = PanelCopy<KEYS, KEY_BYTES, THREADS>;
-    using ValueCopy = If<M::LOADS_TRANSPOSED, PanelCopy<KEYS, SLICE_BYTES, THREADS>, TransposingCopy<T, KEYS, SLICE_BYTES, THREADS>>;
+    using ValueCopy =
+        If<M::LOADS_TRANSPOSED, PanelCopy<KEYS, SLICE_BYTES, THREADS>, TransposingCopy<T, KEYS, SLICE_BYTES, THREADS>>;
     using QueryCopy = PanelCopy<QUERIES, KEY_BYTES, THREADS>;
     static_assert(KeyCopy::BYTES + ValueCopy::BYTES + (PLACE == InLds) * QueryCopy::BYTES <= LDS_BYTES);
     using Scores = typename M::Sums[KEY_TILES][QUERY_TILES];
@@ -71,7 +72,8 @@ struct Blocking {
                 // A direct transfer is waited for together with the first keys.
                 if (!M::LOADS_TRANSPOSED) copy.finish(query_panel());
             } else if constexpr (PLACE == InRegisters) {
-                UNROLL for (int i = 0; i < STEPS * QUERY_TILES; i++) held[i / QUERY_TILES][i % QUERY_TILES] = gather(i / QUERY_TILES, i % QUERY_TILES);
+                UNROLL for (int i = 0; i < STEPS * QUERY_TILES; i++)
+                    held[i / QUERY_TILES][i % QUERY_TILES] = gather(i / QUERY_TILES, i % QUERY_TILES);
             }
         }
 
@@ -85,7 +87,9 @@ struct Blocking {
             constexpr int PITCH = QueryCopy::PITCH;
             if constexpr (PLACE == InRegisters) return held[step][tile];
             else if constexpr (PLACE == InCache) return gather(step, tile);
-            else return M::load_right(query_panel() + (wave_query() + tile * TILE) * PITCH + step * M::DEPTH_BYTES, PITCH);
+            else
+                return M::load_right(query_panel() + (wave_query() + tile * TILE) * PITCH + step * M::DEPTH_BYTES,
+                                     PITCH);
         }
     };
 
@@ -112,10 +116,12 @@ struct Blocking {
         constexpr int PITCH = ValueCopy::PITCH;
         UNROLL for (int key = 0; key < KEYS; key += M::DEPTH) {
             typename M::Right right[QUERY_TILES];
-            UNROLL for (int q = 0; q < QUERY_TILES; q++) right[q] = M::as_right(weights[key / TILE][q], key % TILE / M::DEPTH);
+            UNROLL for (int q = 0; q < QUERY_TILES; q++)
+                right[q] = M::as_right(weights[key / TILE][q], key % TILE / M::DEPTH);
             UNROLL for (int v = 0; v < VALUE_TILES; v++) {
                 typename M::Left left;
-                if constexpr (M::LOADS_TRANSPOSED) left = M::load_left_transposed(value_panel() + key * PITCH + v * TILE * sizeof(T), PITCH);
+                if constexpr (M::LOADS_TRANSPOSED)
+                    left = M::load_left_transposed(value_panel() + key * PITCH + v * TILE * sizeof(T), PITCH);
                 else left = M::load_left(value_panel() + v * TILE * PITCH + key * sizeof(T), PITCH);
                 UNROLL for (int q = 0; q < QUERY_TILES; q++) M::multiply(sums[v][q], left, right[q]);
             }
@@ -129,7 +135,8 @@ struct Blocking {
             const u32 first_key = computed_here(M::row(0));
             UNROLL for (int q = 0; q < QUERY_TILES; q++) {
                 UNROLL for (int i = 0; i < M::COLUMNS * M::ROWS; i++) {
-                    scores[k][q][i] = change(scores[k][q][i], own_query(q, i / M::ROWS), first_key + k * TILE + M::row_offset(i % M::ROWS));
+                    scores[k][q][i] = change(scores[k][q][i], own_query(q, i / M::ROWS),
+                                             first_key + k * TILE + M::row_offset(i % M::ROWS));
                 }
                 settle(scores[k][q]);
             }
@@ -161,14 +168,16 @@ template <class B> struct Softmax {
     INLINE void weigh(typename B::Scores& scores, f32 headroom) {
         for_each_query([&](int q, int c, int first) {
             f32 highest_score = scores[0][q][first];
-            UNROLL for (int i = 1; i < B::KEY_TILES * M::ROWS; i++) highest_score = fmaxf(highest_score, scores[i / M::ROWS][q][first + i % M::ROWS]);
+            UNROLL for (int i = 1; i < B::KEY_TILES * M::ROWS; i++)
+                highest_score = fmaxf(highest_score, scores[i / M::ROWS][q][first + i % M::ROWS]);
             const f32 wanted = M::across_column(highest_score, [](f32 a, f32 b) { return fmaxf(a, b); }) + headroom;
 
             if (wanted - references[q][c] > SLACK) {
                 const f32 factor = fast_exp2(references[q][c] - wanted);
                 references[q][c] = wanted;
                 totals[q][c] *= factor;
-                UNROLL for (int i = 0; i < B::VALUE_TILES * M::ROWS; i++) sums[i / M::ROWS][q][first + i % M::ROWS] *= factor;
+                UNROLL for (int i = 0; i < B::VALUE_TILES * M::ROWS; i++)
+                    sums[i / M::ROWS][q][first + i % M::ROWS] *= factor;
             }
             UNROLL for (int i = 0; i < B::KEY_TILES * M::ROWS; i++) {
                 const f32 weight = fast_exp2(scores[i / M::ROWS][q][first + i % M::ROWS] - references[q][c]);
@@ -179,7 +188,8 @@ template <class B> struct Softmax {
     }
 
     // Stores the first `width` columns of the first `queries` results.
-    template <bool IS_PACKED, class Out> INLINE void store(const Plan& plan, Out* first_row, u32 queries, u32 width) const {
+    template <bool IS_PACKED, class Out>
+    INLINE void store(const Plan& plan, Out* first_row, u32 queries, u32 width) const {
         constexpr int V = !IS_PACKED ? 1 : M::ADJACENT * sizeof(Out) > 16 ? 16 / sizeof(Out) : M::ADJACENT;
         for_each_query([&](int q, int c, int first) {
             const f32 total = M::across_column(totals[q][c], Plus());
@@ -207,7 +217,8 @@ struct Sequence {
     u32 first;
     i32 len;
 
-    // Sequence number `index`, from a list of starts. Without a list it is all of them. A bad one is reported, and empty.
+    // Sequence number `index`, from a list of starts. Without a list it is all of them. A bad one is reported, and
+    // empty.
     static INLINE Sequence find(const u32* starts, u32 index, u32 all, const Report& report) {
         if (!starts) return {0, i32(all)};
         const u32 first = starts[index];
@@ -244,7 +255,8 @@ __global__ void __launch_bounds__(B::THREADS, B::OCCUPANCY)
     v += plan.v.offset(head) + keys.first * plan.v.row + first_column;
     out += plan.out.offset(head) + queries.first * plan.out.row + first_column * plan.out_column_stride;
 
-    for (i32 query_block = div_ceil(queries.len, B::QUERIES) - 1 - i32(blockIdx.y); query_block >= 0; query_block -= gridDim.y) {
+    for (i32 query_block = div_ceil(queries.len, B::QUERIES) - 1 - i32(blockIdx.y); query_block >= 0;
+         query_block -= gridDim.y) {
         const i32 first_query = query_block * B::QUERIES;
         const i32 query_count = smaller(queries.len - first_query, B::QUERIES);
         // The last query is at the last key's position. These are the keys that the block's first query sees.
@@ -254,7 +266,9 @@ __global__ void __launch_bounds__(B::THREADS, B::OCCUPANCY)
         const i32 end_key = smaller(last_seen + query_count, keys.len);
 
         const u32* const kinds = table + plan.table.offset(head) + query_block * plan.table.row;
-        const auto kind_at = [&](i32 key) { return same<FirstMask, NoMask> ? UNTOUCHED : table ? kinds[u32(key) / B::KEYS] : MIXED; };
+        const auto kind_at = [&](i32 key) {
+            return same<FirstMask, NoMask> ? UNTOUCHED : table ? kinds[u32(key) / B::KEYS] : MIXED;
+        };
         const auto skip_hidden = [&](i32 key) {
             while (key < end_key && kind_at(key) == HIDDEN) key += B::KEYS;
             return key;
@@ -273,7 +287,8 @@ __global__ void __launch_bounds__(B::THREADS, B::OCCUPANCY)
             key_copy.finish(B::key_panel());
             __syncthreads();
             typename B::ValueCopy value_copy;
-            value_copy.begin_matrix(B::value_panel(), bytes(v + key * plan.v.row), plan.v.row * sizeof(T), keys.len - key);
+            value_copy.begin_matrix(B::value_panel(), bytes(v + key * plan.v.row), plan.v.row * sizeof(T),
+                                    keys.len - key);
             const bool is_mixed = kind_at(key) == MIXED;
             const i32 next_key = skip_hidden(key + B::KEYS);
 
@@ -283,7 +298,9 @@ __global__ void __launch_bounds__(B::THREADS, B::OCCUPANCY)
             __syncthreads();
             begin_keys(next_key);
 
-            B::change_scores(scores, [&](f32 dot, u32, u32) { return IS_CAPPED ? plan.cap * tanhf(plan.scale * dot) : plan.scale * dot; });
+            B::change_scores(scores, [&](f32 dot, u32, u32) {
+                return IS_CAPPED ? plan.cap * tanhf(plan.scale * dot) : plan.scale * dot;
+            });
             if (is_mixed) {
                 const HeadMask<FirstMask> first(first_mask, plan.masks[0], head);
                 const HeadMask<SecondMask> second(second_mask, plan.masks[1], head);
@@ -296,7 +313,8 @@ __global__ void __launch_bounds__(B::THREADS, B::OCCUPANCY)
             const i32 last_key = key + B::KEYS - 1;
             if (key < first_seen + query_count - 1 || last_key > last_seen || last_key >= keys.len) {
                 B::change_scores(scores, [&](f32 score, i32 query_in_block, i32 key_in_block) {
-                    const bool is_seen = key_in_block >= first_seen + query_in_block - key && key_in_block <= smaller(last_seen + query_in_block, keys.len - 1) - key;
+                    const bool is_seen = key_in_block >= first_seen + query_in_block - key &&
+                                         key_in_block <= smaller(last_seen + query_in_block, keys.len - 1) - key;
                     return is_seen ? score : lowest<f32>();
                 });
             }
@@ -307,6 +325,7 @@ __global__ void __launch_bounds__(B::THREADS, B::OCCUPANCY)
         }
         // If no block was seen, the queries may still be on their way to where the next ones go.
         Transfer::wait();
-        softmax.template store<IS_PACKED>(plan, out + first_query * plan.out.row, query_count, plan.value_width - first_column);
+        softmax.template store<IS_PACKED>(plan, out + first_query * plan.out.row, query_count,
+                                          plan.value_width - first_column);
     }
 }

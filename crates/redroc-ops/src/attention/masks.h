@@ -14,7 +14,9 @@ struct HeadStrides {
     i64 heads[3];
     i64 row;
 
-    INLINE i64 offset(const i32 (&head)[3]) const { return head[0] * heads[0] + head[1] * heads[1] + head[2] * heads[2]; }
+    INLINE i64 offset(const i32 (&head)[3]) const {
+        return head[0] * heads[0] + head[1] * heads[1] + head[2] * heads[2];
+    }
 };
 
 struct MaskPlan {
@@ -71,7 +73,8 @@ enum BlockKind : u32 { HIDDEN, UNTOUCHED, MIXED };
 // A mask's number in the scores' units. The lowest finite number often stands in for -∞, and must stay finite.
 template <class T> INLINE f32 scaled(T number, f32 factor) {
     const f32 product = widen(number) * factor;
-    return product < LOWEST_FINITE && widen(number) >= LOWEST_FINITE ? LOWEST_FINITE : product;
+    const bool is_finite = fabsf(widen(number)) <= -LOWEST_FINITE;
+    return is_finite ? fminf(fmaxf(product, LOWEST_FINITE), -LOWEST_FINITE) : product;
 }
 
 // A mask whose elements are added to the scores. Unless it is PER_QUERY, all queries have the same.

@@ -82,12 +82,13 @@ impl Flash<'_> {
 /// | `v` | `[batch, key heads, keys, value width]` |
 /// | `out` | `[batch, heads, queries, value width]` |
 ///
-/// Each key head serves `heads / key heads` consecutive heads. The widths are from 1 to 256. `q`, `k` and `v` hold one of
-/// `f16`, `bf16` and `f32`, and `out` any of them. Any strides will do, but an operand is copied first unless its rows
-/// are dense, aligned to 16 bytes, and a multiple of 16 elements.
+/// Each key head serves `heads / key heads` consecutive heads. The widths are from 1 to 256. `q`, `k` and `v` hold one
+/// of `f16`, `bf16` and `f32`, and `out` any of them. Any strides will do, but an operand may be copied first. That
+/// happens if a stride is negative, if its rows are not dense, aligned to 16 bytes and of a common width such as 64, 80
+/// or 128, and to `bf16` on a GPU without matrix cores.
 ///
-/// Scores and sums are in `f32`, and the weights of the values are rounded to the values' type. A query that sees no key
-/// gets zeros. A hidden value that is not finite may make a result NaN.
+/// Scores and sums are in `f32`, and the weights of the values are rounded to the values' type. A query that sees no
+/// key gets zeros. A hidden value that is not finite may make a result NaN.
 ///
 /// ```
 /// use redroc_ops::{Attention, Layout, Tensor, TensorMut};
@@ -174,7 +175,11 @@ fn scoring_of(options: &Attention, width: usize) -> Result<Scoring> {
         cap.is_none_or(|cap| cap > 0.0 && cap.is_finite()),
         "{NAME}: a cap must be positive and finite, not {cap:?}"
     );
-    Ok(Scoring { scale: scale / cap.unwrap_or(1.0), cap })
+    // Dividing by a larger cap would leave the range of `f32`, and it changes no score that has a weight.
+    let cap = cap.filter(|&cap| cap < 1e30);
+    let scale = scale / cap.unwrap_or(1.0);
+    ensure!(scale.abs() < 1e38, "{NAME}: the scale, divided by any cap, must be below 10³⁸, not {scale:e}");
+    Ok(Scoring { scale, cap })
 }
 
 fn masks_of<'a>(options: &Attention<'a>) -> Result<impl Iterator<Item = (&'a Tensor<'a>, MaskEffect)>> {

@@ -6,7 +6,8 @@ use crate::Tensor;
 ///
 /// A score is scaled, then capped, then biased. A key is seen only if every option that is set lets it be.
 ///
-/// Queries have *positions* among the keys: the last query is at the last key's, as when the keys of a cache come first.
+/// Queries have *positions* among the keys: the last query is at the last key's, as when the keys of a cache come
+/// first.
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct Attention<'a> {

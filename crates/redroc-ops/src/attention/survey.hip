@@ -23,7 +23,8 @@ __global__ void __launch_bounds__(BLOCK)
         bool is_touched = false;
         bool is_seen = false;
         UNROLL for (u32 row = 0; row < QUERIES; row += BLOCK / KEYS) {
-            const u32 query = smaller<u32>(first_query + smaller<u32>(row + threadIdx.x / KEYS, QUERIES - 1), plan.queries - 1);
+            const u32 query =
+                smaller<u32>(first_query + smaller<u32>(row + threadIdx.x / KEYS, QUERIES - 1), plan.queries - 1);
             is_touched |= first.touches(query, key) | second.touches(query, key);
             is_seen |= second.apply(first.apply(0, query, key), query, key) != lowest<f32>();
         }

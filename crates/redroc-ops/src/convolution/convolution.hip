@@ -1,4 +1,5 @@
-// The kernels for convolutions. plan.rs plans the launches. A program (program.h) gets each sum, and stores the results.
+// The kernels for convolutions. plan.rs plans the launches. A program (program.h) gets each sum, and stores the
+// results.
 //
 // The program's shape is [images, channels, positions], or [images, channels, down, across] where the positions of the
 // output are not evenly spaced.
@@ -66,7 +67,8 @@ template <class P, class I, int V, int N> struct Elements {
     Row<P, I, V, N> row;
     I column;
 
-    INLINE Elements(const Words<N>& words, I image, I channel, i32 position) : row{words, {image, channel}}, column(position) {
+    INLINE Elements(const Words<N>& words, I image, I channel, i32 position)
+        : row{words, {image, channel}}, column(position) {
         if constexpr (P::OUTER_AXES == 3) {
             const Division<i32> place = divide(words, position, POSITIONS_ACROSS);
             row.outer[2] = place.quotient;
@@ -84,8 +86,8 @@ template <class P, class I, int V, int N> struct Elements {
     INLINE void store(const Results& results) const { P::store(row, column, results.registers); }
 };
 
-// The source (tiling.h) whose rows are what the window covers at some positions: tap by tap, and within a tap channel by
-// channel. The channels of x are adjacent, and are whole packs, so each pack comes from one place or is padding.
+// The source (tiling.h) whose rows are what the window covers at some positions: tap by tap, and within a tap channel
+// by channel. The channels of x are adjacent, and are whole packs, so each pack comes from one place or is padding.
 template <class G, class I, int N> struct Patches {
     using T = typename G::Cores::Element;
     using Copy = PanelCopy<G::COLUMNS, G::STEP_BYTES, G::THREADS>;
@@ -98,7 +100,8 @@ template <class G, class I, int N> struct Patches {
     Copy copy;
 
     INLINE Bits<I> offset_of(i32 down, i32 across) const {
-        return Bits<I>(I(down)) * Bits<I>(words.at[X_STRIDES + 2]) + Bits<I>(I(across)) * Bits<I>(words.at[X_STRIDES + 3]);
+        return Bits<I>(I(down)) * Bits<I>(words.at[X_STRIDES + 2]) +
+               Bits<I>(I(across)) * Bits<I>(words.at[X_STRIDES + 3]);
     }
 
     // Positions are counted through all images. One past the last repeats the last.
@@ -108,7 +111,8 @@ template <class G, class I, int N> struct Patches {
             const i32 number = smaller<u32>(first_position + Copy::row(pass), words.at[IMAGES_TIMES_POSITIONS] - 1);
             const Division<i32> place = divide(words, number, POSITIONS);
             corners[pass] = Corner::of(words, place.remainder);
-            offsets[pass] = place.quotient * Bits<I>(words.at[X_STRIDES]) + offset_of(corners[pass].down, corners[pass].across);
+            offsets[pass] =
+                place.quotient * Bits<I>(words.at[X_STRIDES]) + offset_of(corners[pass].down, corners[pass].across);
         }
     }
 
@@ -122,7 +126,8 @@ template <class G, class I, int N> struct Patches {
         const i32 across = place.remainder * i32(words.at[DILATION + 1]);
         const Bits<I> offset = offset_of(down, across) + tap.remainder;
         copy.begin(panel, [&](int pass) {
-            const bool is_inside = u32(corners[pass].down + down) < height && u32(corners[pass].across + across) < u32(words.at[SIZE + 1]);
+            const bool is_inside =
+                u32(corners[pass].down + down) < height && u32(corners[pass].across + across) < u32(words.at[SIZE + 1]);
             return Origin{reinterpret_cast<const u8*>(x + Bits<I>(offsets[pass] + offset)), is_inside};
         });
     }
@@ -146,8 +151,9 @@ __global__ void __launch_bounds__(G::THREADS, G::OCCUPANCY)
 
         const u32 len = words.at[TAPS] * words.at[TAPS + 1] * words.at[CHANNELS];
         const u64 filter_bytes = words.at[WEIGHT_STRIDES] * sizeof(T);
-        StoredRows<G, G::ROWS, Bits<I>> left(words.template pointer<const u8>(WEIGHT) + first_filter * filter_bytes, len,
-                                             [&](u32 row) { return smaller(row, filters - 1) * Bits<I>(filter_bytes); });
+        StoredRows<G, G::ROWS, Bits<I>> left(
+            words.template pointer<const u8>(WEIGHT) + first_filter * filter_bytes, len,
+            [&](u32 row) { return smaller(row, filters - 1) * Bits<I>(filter_bytes); });
         Patches<G, I, N> right(words, group, first_position);
         typename G::Sums sums = {};
         G::multiply(left, right, 0, len, sums);
@@ -164,10 +170,11 @@ __global__ void __launch_bounds__(G::THREADS, G::OCCUPANCY)
     }
 }
 
-// For groups of very few filters, as in a depthwise convolution. Both operands may have any strides. A thread computes V
-// adjacent positions of one filter, which lie in one row of the output.
+// For groups of very few filters, as in a depthwise convolution. Both operands may have any strides. A thread computes
+// V adjacent positions of one filter, which lie in one row of the output.
 template <int N, class T, class I, int V, class P>
-__global__ void __launch_bounds__(BLOCK) direct_convolution(const Words<N> words, const void*, const void*, const void*) {
+__global__ void __launch_bounds__(BLOCK)
+    direct_convolution(const Words<N> words, const void*, const void*, const void*) {
     const auto x_stride = [&](int axis) { return I(words.at[X_STRIDES + axis]); };
     const auto weight_stride = [&](int axis) { return I(words.at[WEIGHT_STRIDES + axis]); };
     const I channels = words.at[CHANNELS];
@@ -177,7 +184,8 @@ __global__ void __launch_bounds__(BLOCK) direct_convolution(const Words<N> words
         const Division<I> filter = divide(words, plane.quotient, OUTER_COUNT);
         const I group = divide(words, filter.remainder, INNER_COUNT).quotient;
         const Corner corner = Corner::of(words, plane.remainder);
-        const T* x = words.template pointer<const T>(X) + filter.quotient * x_stride(0) + group * channels * x_stride(1);
+        const T* x =
+            words.template pointer<const T>(X) + filter.quotient * x_stride(0) + group * channels * x_stride(1);
         const T* weights = words.template pointer<const T>(WEIGHT) + filter.remainder * weight_stride(0);
 
         f32 sums[V] = {};
@@ -188,7 +196,8 @@ __global__ void __launch_bounds__(BLOCK) direct_convolution(const Words<N> words
                 for (i32 tap_across = 0; tap_across < i32(words.at[TAPS + 1]); tap_across++) {
                     const f32 weight = widen(weights[tap_down * weight_stride(2) + tap_across * weight_stride(3)]);
                     UNROLL for (int v = 0; v < V; v++) {
-                        const i32 across = corner.across + v * i32(words.at[STRIDE + 1]) + tap_across * i32(words.at[DILATION + 1]);
+                        const i32 across =
+                            corner.across + v * i32(words.at[STRIDE + 1]) + tap_across * i32(words.at[DILATION + 1]);
                         const f32 value = u32(across) < width ? widen(x[down * x_stride(2) + across * x_stride(3)]) : 0;
                         sums[v] = fmaf(weight, value, sums[v]);
                     }

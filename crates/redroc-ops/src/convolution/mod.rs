@@ -2,8 +2,8 @@
 //!
 //! Most are a matrix product of the filters and the patches, in which a workgroup gathers the patches as it goes. That
 //! needs each position's channels side by side, so the input is first copied into that order, unless it has it. Groups
-//! of very few filters have nothing to share, and go to a direct kernel. [`plan`] launches both, and [`transposed`] cuts a
-//! transposed convolution into plain ones.
+//! of very few filters have nothing to share, and go to a direct kernel. [`plan`] launches both, and [`transposed`]
+//! cuts a transposed convolution into plain ones.
 
 mod plan;
 pub(crate) mod transposed;
@@ -29,8 +29,8 @@ use crate::{Tensor, TensorMut, Window, ensure};
 /// | `out` | `[batch, filters, positions down, positions across]` |
 ///
 /// The number of groups follows from the shapes. Each group has an equal share of the channels and of the filters, so
-/// with one channel in each the convolution is depthwise. All three tensors hold one of `f16`, `bf16` and `f32`, with any
-/// strides, and sums are in `f32`. It is fastest if the channels of `x` and of `weight` are adjacent in memory.
+/// with one channel in each the convolution is depthwise. All three tensors hold one of `f16`, `bf16` and `f32`, with
+/// any strides, and sums are in `f32`. It is fastest if the channels of `x` and of `weight` are adjacent in memory.
 ///
 /// ```
 /// use redroc_ops::{Layout, Tensor, TensorMut, Window};

@@ -17,8 +17,8 @@ use crate::{Layout, Tensor, TensorMut, Window, ensure};
 
 static SOURCE: Source = Source::new(source_file!("convolution.hip"), &[]);
 
-/// A group needs this many multiplications for each tap and position to be worth a tile, which has 16 filters of at least
-/// a pack of channels.
+/// A group needs this many multiplications for each tap and position to be worth a tile, which has 16 filters of at
+/// least a pack of channels.
 const MIN_TILED_GROUP: usize = 16;
 /// The most positions that a thread takes at a time, in each kernel.
 const TILED_WIDTH: usize = 8;

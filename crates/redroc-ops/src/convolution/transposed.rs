@@ -1,8 +1,8 @@
 //! Runs a transposed convolution as several plain ones.
 //!
-//! With a stride of `s`, only every `s`th element of the output is under the same taps of the window. Those elements are
-//! a *phase*, and each phase is a convolution with a stride of 1, by its own taps, going backwards. With a stride of 2
-//! and four taps:
+//! With a stride of `s`, only every `s`th element of the output is under the same taps of the window. Those elements
+//! are a *phase*, and each phase is a convolution with a stride of 1, by its own taps, going backwards. With a stride
+//! of 2 and four taps:
 //!
 //! ```text
 //! out[0] = x[0]·w[0] + x[−1]·w[2]      out[2] = x[1]·w[0] + x[0]·w[2]      phase 0

@@ -127,6 +127,9 @@ pub fn fold(stream: &Arc<HipStream>, patches: &Tensor, window: Window, out: &mut
 /// `weight` has the shape `[channels of x, channels of out, window height, window width]`. `out` may
 /// be larger than the positions need, which is called output padding.
 ///
+/// Floats run as plain [convolutions](crate::conv), which count the outside of `x` as zeros. So a weight that is not
+/// finite may make any result of its channel NaN.
+///
 /// # Errors
 ///
 /// Fails if the three tensors differ in type or are not so shaped, if the window has fewer

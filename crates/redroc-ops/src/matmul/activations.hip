@@ -26,8 +26,8 @@ __global__ void __launch_bounds__(BLOCK) narrow_to_bf16(u32 eights, const f32* _
 // Rounds rows of x, which are aligned packs and `row_stride` elements apart, for `ByteDots`. A thread takes eight
 // elements, of which there are `eights` in all.
 template <class F, class X>
-__global__ void __launch_bounds__(BLOCK)
-    round_rows(const Divisor eights_per_row, u64 eights, i64 row_stride, const X* __restrict__ x, BytePiece* __restrict__ out) {
+__global__ void __launch_bounds__(BLOCK) round_rows(const Divisor eights_per_row, u64 eights, i64 row_stride,
+                                                    const X* __restrict__ x, BytePiece* __restrict__ out) {
     constexpr int LEN = 16 / sizeof(X);
     // Rounding shuffles values, so a warp goes on for as long as any of its lanes has work.
     FOR_EACH_INDEX(u32, index, div_ceil<u32>(eights, LANES) * LANES) {

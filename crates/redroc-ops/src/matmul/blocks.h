@@ -39,7 +39,8 @@ template <class F> struct ByteDots : LanewiseLayout<BytePiece, 1> {
                 scaled_dot = w.scales[0] * add_byte_dot(x.codes[0], w.codes[0], 0);
                 scaled_dot = fmaf(w.scales[1], add_byte_dot(x.codes[1], w.codes[1], 0), scaled_dot);
             } else {
-                scaled_dot = w.scales[0] * add_byte_dot(x.codes[1], w.codes[1], add_byte_dot(x.codes[0], w.codes[0], 0));
+                scaled_dot =
+                    w.scales[0] * add_byte_dot(x.codes[1], w.codes[1], add_byte_dot(x.codes[0], w.codes[0], 0));
             }
             sums[i] = fmaf(x.scales[0], scaled_dot, sums[i]);
             UNROLL for (int run = 0; run < HAS_OFFSETS * (1 + F::SCALE_PER_RUN); run++) {
@@ -50,7 +51,8 @@ template <class F> struct ByteDots : LanewiseLayout<BytePiece, 1> {
     }
 };
 
-// The source for a workgroup's rows of weights. It is made as `StoredRows` is. A thread decodes 32 weights in each pass.
+// The source for a workgroup's rows of weights. It is made as `StoredRows` is. A thread decodes 32 weights in each
+// pass.
 template <class F, class G, class Offset> struct DecodedRows {
     using Element = typename G::Cores::Element;
     static constexpr int PIECES = G::STEP / PIECE_LEN;
@@ -70,7 +72,8 @@ template <class F, class G, class Offset> struct DecodedRows {
         const u32 number = k / PIECE_LEN + Shares::chunk();
         UNROLL for (int pass = 0; pass < Shares::PASSES; pass++) {
             if (!Shares::takes_part(pass)) continue;
-            held[pass] = is_whole || number < len / PIECE_LEN ? decode_adjacent<F>(first + offsets[pass], number) : Piece{};
+            held[pass] =
+                is_whole || number < len / PIECE_LEN ? decode_adjacent<F>(first + offsets[pass], number) : Piece{};
         }
     }
 

@@ -31,14 +31,14 @@ pub(super) fn libraries(stream: &HipStream, factors: DType, result: DType) -> &'
     }
 }
 
-/// Up to how many rows the matrix-vector kernel multiplies quantized weights. It reads them again for every four, but is
-/// fused with its neighbours. On CDNA a second reading costs more than the whole of the tiled kernel.
+/// Up to how many rows the matrix-vector kernel multiplies quantized weights. It reads them again for every four, but
+/// is fused with its neighbours. On CDNA a second reading costs more than the whole of the tiled kernel.
 pub fn max_matvec_rows(stream: &HipStream) -> usize {
     if Gpu::of(stream).cores == Cores::Cdna { 4 } else { 8 }
 }
 
-/// Whether it pays to dequantize weights to `bf16` in memory for a library. Our kernel decodes them again for each block
-/// of rows, but saves a launch. Without matrix cores it multiplies bytes, and no product of floats is as fast.
+/// Whether it pays to dequantize weights to `bf16` in memory for a library. Our kernel decodes them again for each
+/// block of rows, but saves a launch. Without matrix cores it multiplies bytes, and no product of floats is as fast.
 pub(super) fn prefers_dequantizing(gpu: Gpu, rows: usize, weights: usize) -> bool {
     const MIN_WEIGHTS: usize = 1 << 20;
     let max_rows = match gpu.cores {

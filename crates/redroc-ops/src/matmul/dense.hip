@@ -21,7 +21,8 @@ __global__ void __launch_bounds__(BLOCK) plain_product(const Plan plan, const u8
         const u32 row = (block - outer * u32(plan.row_blocks.value)) * TILE + down;
         const u32 first_column = (outer - batch * u32(plan.column_blocks.value)) * TILE;
         const u8* const x_row = x + batch * plan.x_batch_stride + smaller(row, plan.m - 1) * plan.x_row_stride;
-        const u8* const w_row = w + batch * plan.w_batch_stride + smaller(first_column + down, plan.n - 1) * plan.w_row_stride;
+        const u8* const w_row =
+            w + batch * plan.w_batch_stride + smaller(first_column + down, plan.n - 1) * plan.w_row_stride;
 
         T sum = 0;
         for (u32 k = across; k - across < plan.k; k += TILE) {

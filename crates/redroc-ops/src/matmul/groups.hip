@@ -19,8 +19,8 @@ INLINE u32 take_number(u32* counter) {
 
 // `routes.find` describes the three lists. There are out_rows / group_len + experts groups.
 __global__ void __launch_bounds__(BLOCK)
-    list_groups(const Routes routes, u32 group_len, const u32* chosen, const u32* order, const f32* scales, Group* groups,
-                Slot* slots, const Report report) {
+    list_groups(const Routes routes, u32 group_len, const u32* chosen, const u32* order, const f32* scales,
+                Group* groups, Slot* slots, const Report report) {
     __shared__ u32 next_slot;
     FOR_EACH_TILE(u32, expert, routes.experts) {
         u32 lower = 0;

@@ -54,7 +54,11 @@ impl Libraries {
         let w_copy = copy_unless_readable(stream, &batch.w)?;
         let batch = &Batch { x: or_copy(&batch.x, &x_copy)?, w: or_copy(&batch.w, &w_copy)?, out: batch.out.clone() };
         match (library, self.rocblas.get(), self.hipblaslt.get()) {
-            (Library::RocBlas, Some(Some(rocblas)), _) => on_rocblas(rocblas, batch, scaling).map(|()| true),
+            (Library::RocBlas, Some(Some(rocblas)), _) => match on_rocblas(rocblas, batch, scaling) {
+                // It has kernels for the GPU, but none for these types and sizes.
+                Err(error) if error.kind() == ErrorKind::Unsupported => Ok(false),
+                outcome => outcome.map(|()| true),
+            },
             (Library::HipBlasLt, _, Some(Some(hipblaslt))) => on_hipblaslt(hipblaslt, batch, scaling),
             _ => Ok(false),
         }
@@ -95,7 +99,8 @@ fn on_rocblas(rocblas: &RocBlas, batch: &Batch, scaling: Scaling) -> Result<()> 
     }
 }
 
-/// hipBLASLt has kernels for only some GPUs and shapes, and has limits of its own. It refuses before it writes anything.
+/// hipBLASLt has kernels for only some GPUs and shapes, and has limits of its own. It refuses before it writes
+/// anything.
 fn on_hipblaslt(hipblaslt: &HipBlasLt, batch: &Batch, scaling: Scaling) -> Result<bool> {
     fn run<T: blaslt::Element, Out: blaslt::Element>(
         hipblaslt: &HipBlasLt,
@@ -118,8 +123,8 @@ fn on_hipblaslt(hipblaslt: &HipBlasLt, batch: &Batch, scaling: Scaling) -> Resul
     }
 }
 
-/// Calls `gemm` with `wᵀ`, `xᵀ` and `outᵀ`, since a row-major result is its own transpose in BLAS's order. The two types
-/// must be those of the factors and of the result.
+/// Calls `gemm` with `wᵀ`, `xᵀ` and `outᵀ`, since a row-major result is its own transpose in BLAS's order. The two
+/// types must be those of the factors and of the result.
 fn with_matrices<T: Pod, Out: Pod>(
     stream: &Arc<HipStream>,
     batch: &Batch,

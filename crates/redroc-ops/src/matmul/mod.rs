@@ -92,14 +92,15 @@ impl Multiplier {
 
     /// The product `out = x·w`.
     ///
-    /// The shapes are `[.., m, k]`, `[.., k, n]` and `[.., m, n]`, with any strides. The leading axes of `x` and `w` are
-    /// broadcast to those of `out`. All three hold one of `f16`, `bf16`, `f32` and `f64`, except that `out` may hold
-    /// `f32` for 16-bit factors. Those are always summed in `f32`.
+    /// The shapes are `[.., m, k]`, `[.., k, n]` and `[.., m, n]`, with any strides. The leading axes of `x` and `w`
+    /// are broadcast to those of `out`. All three hold one of `f16`, `bf16`, `f32` and `f64`, except that `out` may
+    /// hold `f32` for 16-bit factors. Those are always summed in `f32`.
     ///
     /// # Errors
     ///
-    /// Fails unless the tensors have such types and shapes, if a library refuses the product, as it does during a
-    /// capture, or as [any operation](crate#errors) can. This crate's kernel takes lengths up to 2²⁹.
+    /// Fails unless the tensors have such types and shapes, or as [any operation](crate#errors) can. This crate's
+    /// kernel takes lengths up to 2²⁹. Where rocBLAS is chosen, it fails during a capture, and on a matrix that spans
+    /// more than 2³¹ elements.
     pub fn matmul(&self, x: &Tensor, w: &Tensor, out: &mut TensorMut) -> Result<()> {
         self.__gemm(1.0, x, w, 0.0, out)
     }

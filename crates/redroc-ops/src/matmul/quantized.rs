@@ -18,10 +18,12 @@ use crate::{DType, Quantized, Tensor, TensorMut, matvec_quantized};
 impl Multiplier {
     /// The product `out = x·wᵀ`, for any number of rows.
     ///
-    /// The shapes are `[m, k]`, `[n, k]` and `[m, n]`. `x` and `out` each hold `f16`, `bf16` or `f32`, with any strides.
+    /// The shapes are `[m, k]`, `[n, k]` and `[m, n]`. `x` and `out` each hold `f16`, `bf16` or `f32`, with any
+    /// strides.
     ///
-    /// With up to 8 rows (4 on CDNA), and on a GPU without matrix cores, `x` is rounded to bytes as by [`matvec_quantized`].
-    /// Otherwise both factors are rounded to `bf16`, which has the range of `f32`. Sums are in `f32`.
+    /// With up to 8 rows (4 on CDNA), and on a GPU without matrix cores, `x` is rounded to bytes as by
+    /// [`matvec_quantized`]. Otherwise both factors are rounded to `bf16`, which has the range of `f32`. Sums are in
+    /// `f32`.
     ///
     /// # Errors
     ///

@@ -1,7 +1,7 @@
 //! Products for a mixture of experts, for any number of rows.
 //!
-//! Where experts have several rows each, the rows are [grouped](super::groups) by expert, so that the tiled kernel reads
-//! each matrix about once. Otherwise each row is a matrix-vector product.
+//! Where experts have several rows each, the rows are [grouped](super::groups) by expert, so that the tiled kernel
+//! reads each matrix about once. Otherwise each row is a matrix-vector product.
 
 use redroc::Result;
 

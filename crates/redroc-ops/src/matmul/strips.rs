@@ -9,8 +9,12 @@ use redroc::hip::HipStream;
 use crate::workspace::Workspace;
 use crate::{DType, Layout, Quantized, Tensor, dequantize, ensure};
 
-/// The approximate size of a strip. A larger one takes more memory, and a smaller one more launches.
-const STRIP_BYTES: usize = 32 << 20;
+/// The rows that a strip should have. With fewer, its product fills the GPU only in small blocks, which may take twice
+/// the instructions.
+const WANTED_ROWS: usize = 4096;
+/// The approximate limits of a strip's size. A larger one takes more memory, and a smaller one more launches.
+const MIN_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 128 << 20;
 /// A strip's number of rows is a multiple of this. Every format's block size divides it, so each strip starts at the
 /// start of a block, whatever the length of a row.
 const STRIP_ROW_MULTIPLE: usize = 256;
@@ -31,7 +35,8 @@ pub fn for_each_strip(
     let len: usize = w.shape().iter().product();
     ensure!(n.checked_mul(k) == Some(len), "{len} weights are not {n} rows of {k}");
     // Take the fewest strips that hold the weights, and share the rows evenly among them.
-    let strip_count = len.div_ceil(STRIP_BYTES / dtype.size());
+    let strip_bytes = k.saturating_mul(WANTED_ROWS * dtype.size()).clamp(MIN_BYTES, MAX_BYTES);
+    let strip_count = len.div_ceil(strip_bytes / dtype.size());
     let strip_rows = n.div_ceil(strip_count.max(1)).max(1).next_multiple_of(STRIP_ROW_MULTIPLE);
     let mut strip = Workspace::new(stream, strip_rows.min(n) * k, dtype.size())?;
 

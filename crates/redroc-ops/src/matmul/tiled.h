@@ -34,7 +34,8 @@ struct Plan {
 // G is the tiling, and Weights the source for w. A thread stores V elements at a time. `groups` and `slots` are null
 // unless it IS_MIXTURE.
 template <class G, class Offset, class Weights, class Out, int V, bool IS_MIXTURE>
-INLINE void multiply_blocks(const Plan& plan, const u8* x, const u8* w, Out* out, const Group* groups, const Slot* slots) {
+INLINE void multiply_blocks(const Plan& plan, const u8* x, const u8* w, Out* out, const Group* groups,
+                            const Slot* slots) {
     FOR_EACH_TILE(u32, block, plan.blocks) {
         const u32 outer = plan.row_blocks.divide(block);
         const u32 batch = plan.column_blocks.divide(outer);

@@ -227,8 +227,8 @@ impl Product<'_> {
         let list = Workspace::pointer_or_null(groups.map(|groups| &groups.list));
         let slots = Workspace::pointer_or_null(groups.map(|groups| &groups.slots));
         let config = tiling.grid(plan.blocks as usize);
-        // SAFETY: the plan has the operands' own lengths and strides, and packs and blocks are aligned. The kernel clamps
-        // what it reads of the groups.
+        // SAFETY: the plan has the operands' own lengths and strides, and packs and blocks are aligned. The kernel
+        // clamps what it reads of the groups.
         unsafe {
             kernel.launch(self.stream, config, &[plan, &self.x.start, &self.w.start, &out.pointer(), &list, &slots])
         }

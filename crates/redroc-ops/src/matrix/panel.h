@@ -49,7 +49,9 @@ struct PanelCopy : PanelShares<ROWS, ROW_BYTES / CHUNK_BYTES, THREADS> {
 
     Transfer transfers[Shares::PASSES][PACKS];
 
-    static INLINE u8* place(u8* panel, int pass) { return panel + Shares::row(pass) * PITCH + Shares::chunk() * CHUNK_BYTES; }
+    static INLINE u8* place(u8* panel, int pass) {
+        return panel + Shares::row(pass) * PITCH + Shares::chunk() * CHUNK_BYTES;
+    }
 
     // `locate(pass)` gives the `Origin` of this thread's chunk.
     template <class Locate> INLINE void begin(u8* panel, Locate locate) {
@@ -70,7 +72,8 @@ struct PanelCopy : PanelShares<ROWS, ROW_BYTES / CHUNK_BYTES, THREADS> {
         }
     }
 
-    // Begins to copy a matrix whose rows are `stride` bytes apart, which is below 2^24. Past its `rows`, the last repeats.
+    // Begins to copy a matrix whose rows are `stride` bytes apart, which is below 2^24. Past its `rows`, the last
+    // repeats.
     INLINE void begin_matrix(u8* panel, const u8* first, u32 stride, u32 rows) {
         const u32 first_row = computed_here(Shares::row(0));
         begin(panel, [&](int pass) {
@@ -96,7 +99,8 @@ template <class T, int ROWS, int ROW_BYTES, int THREADS> struct TransposingCopy 
         UNROLL for (int pass = 0; pass < Shares::PASSES; pass++) {
             if (!Shares::takes_part(pass)) continue;
             UNROLL for (int i = 0; i < 4; i++) {
-                held[pass][i] = Pack::load<16>(first + (smaller(first_row + i, rows - 1) * stride + 16 * Shares::row(pass)));
+                held[pass][i] =
+                    Pack::load<16>(first + (smaller(first_row + i, rows - 1) * stride + 16 * Shares::row(pass)));
             }
         }
     }

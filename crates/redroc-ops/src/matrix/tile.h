@@ -187,7 +187,9 @@ template <class Piece, int ADJACENT> struct LanewiseLayout : QuadLayout<ADJACENT
         UNROLL for (int i = 0; i < Quads::ROWS; i++) left.rows[i] = Piece::load(first + Quads::row(i) * pitch);
         return left;
     }
-    static INLINE Right gather_right(const u8* const (&rows)[2]) { return {{Piece::load(rows[0]), Piece::load(rows[1])}}; }
+    static INLINE Right gather_right(const u8* const (&rows)[2]) {
+        return {{Piece::load(rows[0]), Piece::load(rows[1])}};
+    }
     static INLINE Right load_right(const u8* first, int pitch) {
         return gather_right({first + Quads::column(0) * pitch, first + Quads::column(1) * pitch});
     }
@@ -235,8 +237,8 @@ template <class T> struct NoCores : LanewiseLayout<Factor<4>, 4 / sizeof(T)> {
 };
 
 #ifdef HAS_NVIDIA_CORES
-// `mma` multiplies a matrix A of 16 rows by a matrix B of 8 columns. Here A is the right factor, and the left is two Bs,
-// since only then do a lane's sums lie where it needs them in `as_right`.
+// `mma` multiplies a matrix A of 16 rows by a matrix B of 8 columns. Here A is the right factor, and the left is two
+// Bs, since only then do a lane's sums lie where it needs them in `as_right`.
 template <class T> struct Nvidia : QuadLayout<2> {
     using Element = T;
     using Left = Factor<4>;
@@ -267,7 +269,9 @@ template <class T> struct Nvidia : QuadLayout<2> {
         LOAD_MATRICES(".trans", first + lane % 16 * pitch + lane / 16 * 16);
     }
     static INLINE Right gather_right(const u8* const (&rows)[2]) {
-        const auto word = [&](int c, int half) { return reinterpret_cast<const u32*>(rows[c])[4 * half + threadIdx.x % 4]; };
+        const auto word = [&](int c, int half) {
+            return reinterpret_cast<const u32*>(rows[c])[4 * half + threadIdx.x % 4];
+        };
         return {{word(0, 0), word(1, 0), word(0, 1), word(1, 1)}};
     }
 
@@ -376,7 +380,8 @@ template <class T> struct Rdna3 : AmdLayout<T, 32, 8, 1> {
         Factor<8> all;
         UNROLL for (int i = 0; i < 4; i++) {
             // Each digit of the two constants names a lane's source in the other half-wave.
-            const u32 other = __builtin_amdgcn_permlanex16(own.words[i], own.words[i], 0x76543210, 0xfedcba98, false, false);
+            const u32 other =
+                __builtin_amdgcn_permlanex16(own.words[i], own.words[i], 0x76543210, 0xfedcba98, false, false);
             all.words[2 * i] = __builtin_amdgcn_perm(other, own.words[i], low_halves);
             all.words[2 * i + 1] = __builtin_amdgcn_perm(other, own.words[i], low_halves + 0x02020202);
         }

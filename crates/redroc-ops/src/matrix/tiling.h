@@ -40,7 +40,8 @@ struct Tiling {
         const u8* const right_rows = buffer + (ROWS + wave_column()) * PITCH;
         UNROLL for (int byte = 0; byte < STEP_BYTES; byte += M::DEPTH_BYTES) {
             typename M::Right right[COLUMN_TILES];
-            UNROLL for (int c = 0; c < COLUMN_TILES; c++) right[c] = M::load_right(right_rows + c * TILE * PITCH + byte, PITCH);
+            UNROLL for (int c = 0; c < COLUMN_TILES; c++)
+                right[c] = M::load_right(right_rows + c * TILE * PITCH + byte, PITCH);
             UNROLL for (int r = 0; r < ROW_TILES; r++) {
                 const typename M::Left left = M::load_left(left_rows + r * TILE * PITCH + byte, PITCH);
                 UNROLL for (int c = 0; c < COLUMN_TILES; c++) M::multiply(sums[r][c], left, right[c]);
@@ -53,7 +54,8 @@ struct Tiling {
     // Adds the products for k from `first` up to `end`, which is above it. No thread may still be using LDS.
     //
     // The last step comes first. It alone may be partial, and so the loop needs no test for that.
-    template <class Left, class Right> static INLINE void multiply(Left& left, Right& right, u32 first, u32 end, Sums& sums) {
+    template <class Left, class Right>
+    static INLINE void multiply(Left& left, Right& right, u32 first, u32 end, Sums& sums) {
         const u32 last = first + (end - first - 1) / STEP * STEP;
         u8* buffer = workgroup_memory();
         left.begin(buffer, last, false);
@@ -74,8 +76,8 @@ struct Tiling {
         }
     }
 
-    // Calls `store(row, column, compute(row, column, values))` with each V adjacent sums of the block's first `rows` and
-    // `columns`, the second of which is a multiple of V. Neighbouring lanes get neighbouring columns, so that their
+    // Calls `store(row, column, compute(row, column, values))` with each V adjacent sums of the block's first `rows`
+    // and `columns`, the second of which is a multiple of V. Neighbouring lanes get neighbouring columns, so that their
     // accesses are coalesced. Several results are computed before any is stored, so that their loads overlap.
     template <int V, class Compute, class Store>
     static INLINE void for_each_sum(const Sums& sums, u32 rows, u32 columns, Compute compute, Store store) {
@@ -86,7 +88,9 @@ struct Tiling {
         constexpr int LEN = V < 4 ? V : 4;
         const u32 lane = computed_here(threadIdx.x % M::LANES);
         u8* const patch = workgroup_memory() + wave() * TILE * PATCH_PITCH;
-        const auto place = [&](u32 row, u32 column) { return reinterpret_cast<f32*>(patch + row * PATCH_PITCH) + column; };
+        const auto place = [&](u32 row, u32 column) {
+            return reinterpret_cast<f32*>(patch + row * PATCH_PITCH) + column;
+        };
 
         // `row` and `column` are in the patch, whose first `patch_rows` rows are wanted.
         const auto finish_rows = [&](u32 first_row, u32 patch_rows, u32 row, u32 column) {
@@ -101,7 +105,8 @@ struct Tiling {
             decltype(result_of(0)) results[TOGETHER];
             UNROLL for (int i = 0; i < TOGETHER; i++) results[i] = result_of(i);
             UNROLL for (int i = 0; i < TOGETHER; i++) {
-                if (row + i * ROW_STEP < patch_rows) store(first_row + row + i * ROW_STEP, wave_column() + column, results[i]);
+                if (row + i * ROW_STEP < patch_rows)
+                    store(first_row + row + i * ROW_STEP, wave_column() + column, results[i]);
             }
         };
 
@@ -130,8 +135,8 @@ struct Tiling {
     }
 };
 
-// An offset that a loop adds to a pointer which all lanes share. AMD's loads can do that addition themselves, but not once
-// the compiler has widened the offset to 64 bits before the loop.
+// An offset that a loop adds to a pointer which all lanes share. AMD's loads can do that addition themselves, but not
+// once the compiler has widened the offset to 64 bits before the loop.
 template <class Offset> INLINE Offset kept_narrow(Offset& offset) {
 #ifdef __AMDGCN__
     if constexpr (same<Offset, u32>) offset = computed_here(offset);

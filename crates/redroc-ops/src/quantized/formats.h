@@ -39,13 +39,6 @@ struct Piece {
     Run runs[2];
 };
 
-// AMD's GPUs load 16 bytes from any address in one instruction.
-#ifdef __AMDGCN__
-constexpr bool LOADS_AT_ANY_ADDRESS = true;
-#else
-constexpr bool LOADS_AT_ANY_ADDRESS = false;
-#endif
-
 // Loads 16 bytes from an address that is a multiple of ALIGN. It touches no other bytes, which may be past the buffer.
 template <int ALIGN> INLINE Pack load_16_bytes(const u8* from) {
     if constexpr (ALIGN == 16) {
@@ -53,11 +46,12 @@ template <int ALIGN> INLINE Pack load_16_bytes(const u8* from) {
     } else if constexpr (ALIGN == 4) {
         const u32* words = reinterpret_cast<const u32*>(from);
         return {{words[0], words[1], words[2], words[3]}};
-    } else if constexpr (LOADS_AT_ANY_ADDRESS) {
+    } else {
+#ifdef __AMDGCN__
+        // AMD's GPUs load 16 bytes from any address in one instruction.
         Pack pack;
         __builtin_memcpy(&pack, __builtin_assume_aligned(from, 2), sizeof pack);
-        return pack;
-    } else {
+#else
         // The bytes are three aligned words and two halfwords, in one of two ways:
         //
         //   skew 0   | word | word | word | half | last |
@@ -73,6 +67,7 @@ template <int ALIGN> INLINE Pack load_16_bytes(const u8* from) {
         UNROLL for (int i = 0; i < 4; i++) {
             pack.words[i] = u32((u64(window[i + 1]) << 32 | window[i]) >> (32 - 8 * skew));
         }
+#endif
         return pack;
     }
 }
@@ -252,7 +247,8 @@ template <class F> INLINE u32 run_index_in_row(u32 piece, int r) {
     return piece / F::PIECES * (2 * F::PIECES) + F::run_index(piece % F::PIECES, r);
 }
 
-// Decodes the weights from 32 · `number` on, in the row that starts at `blocks`. Unlike a piece's, its runs are adjacent.
+// Decodes the weights from 32 · `number` on, in the row that starts at `blocks`. Unlike a piece's, its runs are
+// adjacent.
 template <class F> INLINE Piece decode_adjacent(const u8* blocks, u32 number) {
     const u8* block = blocks + u64(number / F::PIECES) * F::BYTES;
     const auto run = [&](int index) { return F::run(block, F::piece_of(index), F::half_of(index)); };

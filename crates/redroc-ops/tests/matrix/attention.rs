@@ -184,6 +184,11 @@ fn a_result_near_the_end_of_the_range_does_not_overflow() {
 }
 
 #[test]
+fn the_largest_cap_is_like_none() {
+    Case { cap: Some(f32::MAX), ..Case::plain(9, 40, [16, 16]) }.check::<f16>(&mut Rig::new(19));
+}
+
+#[test]
 fn sequences_attend_only_to_themselves() {
     let mut rig = Rig::new(16);
     // Among them are one with no queries, one with no keys, and one that is far longer than the average.
@@ -227,6 +232,8 @@ fn bad_attentions_are_refused() {
     assert_refused(run([&[1, 1, 1, 257]; 4], plain), &["from 1 to 256"]);
     assert_refused(run([good; 4], plain.soft_cap(0.0)), &["positive"]);
     assert_refused(run([good; 4], plain.scale(f32::NAN)), &["finite"]);
+    assert_refused(run([good; 4], plain.scale(f32::MAX)), &["below 10³⁸"]);
+    assert_refused(run([good; 4], plain.soft_cap(1e-40)), &["below 10³⁸"]);
 
     let floats = zeros::<f32>(&rig, &[2]);
     let starts = zeros::<u32>(&rig, &[2]);

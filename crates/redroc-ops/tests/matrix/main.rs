@@ -1,7 +1,8 @@
-//! Tests the kernels on matrix cores against the host's results in `f64`: products, attention and convolutions. Those of
-//! quantized weights and of experts are in the program `quant`.
+//! Tests the kernels on matrix cores against the host's results in `f64`: products, attention and convolutions. Those
+//! of quantized weights and of experts are in the program `quant`.
 //!
-//! Each element's error is bounded by the sum of the magnitudes of its terms, so a small result beside large ones counts.
+//! Each element's error is bounded by the sum of the magnitudes of its terms, so a small result beside large ones
+//! counts.
 
 #[path = "../rig/mod.rs"]
 mod rig;

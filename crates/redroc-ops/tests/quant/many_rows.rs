@@ -72,6 +72,25 @@ fn many_rows_multiply_a_large_matrix() {
     }
 }
 
+/// As `bf16` these weights have just over the 32 MiB of one strip.
+#[test]
+#[ignore = "slow; the full tier runs it"]
+fn weights_are_dequantized_in_strips() {
+    let mut rig = Rig::new(46);
+    let [m, k, n] = [9, 2048, 8300];
+    let weights = Weights::new(&mut rig, Q8_0, &[n, k]);
+    let x = exact_rows::<f32>(&mut rig, m, k);
+    let uploaded = rig.input(&x);
+    let mut out = rig.output::<f32>(&[m, n]);
+    let multiplier = Multiplier::new(rig.stream.clone());
+    weights.with(|w| multiplier.__matmul_dequantized(&uploaded.tensor(), w, &mut out.tensor_mut())).unwrap();
+
+    let x = f64_matrix(x.view());
+    let w = f64_matrix(weights.values.view()).reversed_axes();
+    let bounds = x.pow2().dot(&w.pow2()).sqrt() * WEIGHT_ERROR;
+    out.assert_within(&x.dot(&w).into_dyn(), &bounds.into_dyn(), "strips");
+}
+
 #[test]
 fn what_is_not_finite_reaches_only_its_own_results() {
     let rig = Rig::new(42);

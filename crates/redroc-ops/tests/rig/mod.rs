@@ -247,8 +247,8 @@ impl<T: HostElement> Uploaded<T> {
 }
 
 impl<T: HostElement> Uploaded<T> {
-    /// Asserts that each element is `exact`'s, apart from its own rounding and an error of up to `bounds`'. A value that
-    /// is not finite must be matched by any that is not.
+    /// Asserts that each element is `exact`'s, apart from its own rounding and an error of up to `bounds`'. A value
+    /// that is not finite must be matched by any that is not.
     #[track_caller]
     pub fn assert_within(&self, exact: &ArrayD<f64>, bounds: &ArrayD<f64>, case: impl std::fmt::Debug) {
         assert_eq!(self.layout.shape(), exact.shape(), "{case:?}");

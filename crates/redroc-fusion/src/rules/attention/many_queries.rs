@@ -1,7 +1,7 @@
 //! Attention for many queries, as in a prompt, by flash attention.
 //!
-//! That kernel skips the blocks that a mask hides, so it must know what the steps to the scores mean. It takes these, in
-//! this order, with a scaling or a conversion anywhere between:
+//! That kernel skips the blocks that a mask hides, so it must know what the steps to the scores mean. It takes these,
+//! in this order, with a scaling or a conversion anywhere between:
 //!
 //! | Step | As models write it |
 //! | --- | --- |
@@ -97,7 +97,7 @@ pub(super) fn choose<'g>(graph: &'g Graph, pattern: &Pattern) -> Option<Choice<'
 }
 
 /// The operands, in one type. The kernel rounds the softmax's weights to that type. So what was widened from 16 bits is
-/// read as it was only if the result is narrowed again.
+/// read as it was only if the result is narrowed to the same type again.
 fn operands(graph: &Graph, pattern: &Pattern, result: DType) -> Option<[Input; 3]> {
     let see_through = |may_narrow: bool| {
         pattern
@@ -105,9 +105,9 @@ fn operands(graph: &Graph, pattern: &Pattern, result: DType) -> Option<[Input; 3
             .each_ref()
             .map(|operand| rows_of(graph, operand, may_narrow).unwrap_or_else(|| operand.clone()))
     };
-    let have_one_type =
-        |operands: &[Input; 3]| operands.iter().all(|operand| operand.view.dtype == operands[0].view.dtype);
-    [result.size() == 2, false].into_iter().map(see_through).find(have_one_type)
+    let all_have = |operands: &[Input; 3], dtype: DType| operands.iter().all(|operand| operand.view.dtype == dtype);
+    let narrowed = Some(see_through(true)).filter(|operands| all_have(operands, result));
+    narrowed.or_else(|| Some(see_through(false)).filter(|operands| all_have(operands, operands[0].view.dtype)))
 }
 
 impl Scores {
@@ -128,8 +128,8 @@ impl Scores {
             [_] if expr.__is_conversion() => Some(earlier),
             [_] if is(a.clone().tanh()) => earlier.capped(),
             [_] => {
-                match (expr.__constants_if_like(&(a.clone() * 1 + 0)).or_else(|| expr.__constants_if_like(&(a * 1))))?[..]
-                {
+                let affine = expr.__constants_if_like(&(a.clone() * 1 + 0));
+                match affine.or_else(|| expr.__constants_if_like(&(a * 1)))?[..] {
                     [factor] | [factor, 0.0] => earlier.scaled(factor),
                     _ => None,
                 }

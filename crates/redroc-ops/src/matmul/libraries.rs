@@ -154,8 +154,8 @@ impl<'a> Memory<'a> {
         let bytes = (tensor.layout().buffer_len() - tensor.layout().offset()) * tensor.dtype().size();
         match tensor.pointer() {
             Pointer::Tracked(view) => Self::Tracked(view.slice(..bytes).expect("a tensor is within its buffer")),
-            // SAFETY: the promise of whoever made the tensor from an address.
             Pointer::Raw(DeviceAddress(start)) => {
+                // SAFETY: the promise of whoever made the tensor from an address.
                 Self::Borrowed(unsafe { HipSlice::borrow_raw(stream, DeviceAddress(start), bytes) })
             }
         }

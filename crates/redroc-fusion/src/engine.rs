@@ -42,7 +42,7 @@ pub(crate) struct Engine {
 impl Engine {
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
         Ok(Self {
-            graph: Graph::new(redroc_ops::__fused::max_matvec_rows(&stream)),
+            graph: Graph::new(redroc_ops::__fused::MatvecLimit::of(&stream)),
             checks: Checks::new(&stream)?,
             schedule: Schedule::default(),
             stalled: Vec::new(),

@@ -77,17 +77,21 @@ fn transposed_and_padded_views_are_not_copied() {
     // process. `isolated` runs this in a child process, where no other test adds to the count.
     redroc_tests::isolated(&[], || {
         let mut rig = Rig::new(1);
-        let a = rig.ordinary::<f32>(&[2, 5, 4]);
+        let a = rig.ordinary::<f32>(&[2, 5, 6]);
         let x = Array::from_ndarray(&rig.stream, &a).unwrap();
-        // Three of every four columns, so there is a gap after each row. rocBLAS reads that by its leading dimension.
-        let part = x.slice(s![.., 1.., ..3]).unwrap();
-        let product = part.permute([0, 2, 1]).unwrap().matmul(&part).unwrap();
-        assert_eq!(redroc_ops::kernel_stats(), redroc_ops::KernelStats::default());
+        // Some of the columns, so there is a gap after each row. rocBLAS reads five by its leading dimension. Three
+        // make a thin product, whose one kernel is the matrix-vector product.
+        for (columns, kernels) in [(5, 0), (3, 1)] {
+            let part = x.slice(s![.., 1.., ..columns]).unwrap();
+            let product = part.permute([0, 2, 1]).unwrap().matmul(&part).unwrap();
+            let stats = redroc_ops::kernel_stats();
+            assert_eq!(stats.compiled + stats.cached, kernels);
 
-        let part = a.slice(s![.., 1.., ..3]).mapv(f64::from).into_dyn();
-        let wanted = expected(&part.clone().permuted_axes(vec![0, 2, 1]), &part, &[2], [3, 4, 3]);
-        // A margin for sums of four products in `f32`.
-        assert_near(&product, &wanted.mapv(|x| x as f32), 1e-5);
+            let part = a.slice(s![.., 1.., ..columns]).mapv(f64::from).into_dyn();
+            let wanted = expected(&part.clone().permuted_axes(vec![0, 2, 1]), &part, &[2], [columns, 4, columns]);
+            // A margin for sums of four products in `f32`.
+            assert_near(&product, &wanted.mapv(|x| x as f32), 1e-5);
+        }
     });
 }
 

@@ -12,6 +12,7 @@ mod spares;
 
 pub(crate) use definition::{Computed, Concatenation, Definition, Input, Update, View};
 use redroc::hip::{DeviceAddress, DevicePtr};
+use redroc_ops::__fused::MatvecLimit;
 use slotmap::SlotMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -101,8 +102,8 @@ pub(crate) struct Graph {
     /// Large stored values that have lost their buffers, and that pending readers may still keep.
     pub orphans: Vec<ValueId>,
     pub spares: Spares,
-    /// The most rows of a quantized product that the fused kernel takes on this GPU.
-    pub max_matvec_rows: usize,
+    /// Which quantized products the fused kernel takes on this GPU.
+    pub matvec_limit: MatvecLimit,
     births: u64,
 }
 
@@ -115,8 +116,8 @@ impl std::ops::Index<ValueId> for Graph {
 }
 
 impl Graph {
-    pub fn new(max_matvec_rows: usize) -> Self {
-        Self { max_matvec_rows, ..Self::default() }
+    pub fn new(matvec_limit: MatvecLimit) -> Self {
+        Self { matvec_limit, ..Self::default() }
     }
 
     /// A pending value's definition. A value that is stored, or gone, has none.

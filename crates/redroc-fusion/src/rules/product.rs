@@ -50,7 +50,9 @@ impl<'g> Candidate<'g> {
         let computed = graph.computed(value)?;
         let [x, w] = &computed.inputs[..] else { return None };
         match (&computed.kind, &x.shape[..], &computed.shape[..]) {
-            (&Kind::QuantizedProduct(format), &[m, k], &[_, n]) if m <= graph.max_matvec_rows => {
+            (&Kind::QuantizedProduct(format), &[m, k], &[_, n])
+                if graph.matvec_limit.allows(m, n.saturating_mul(k)) =>
+            {
                 let row_bytes = k / format.weights() * format.bytes();
                 let common = Common { x: &x.view, m, k, kind: WeightKind::Blocks(format), row_bytes };
                 Some(Self { value, common, weights: w.view.clone(), n })

@@ -26,4 +26,4 @@ pub use signature::Signature;
 pub use crate::attention::{Flash, MAX_MASKS, MaskEffect, Scoring};
 pub use crate::convolution::Convolution;
 pub use crate::matmul::strips::for_each_strip;
-pub use crate::matmul::{MAX_THIN_SIDE, max_matvec_rows};
+pub use crate::matmul::{MAX_THIN_SIDE, MatvecLimit};

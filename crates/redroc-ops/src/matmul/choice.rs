@@ -7,6 +7,8 @@ use crate::matrix::cores::{Cores, Gpu};
 
 /// With fewer rows than this for an average expert, each row of a mixture is a matrix-vector product of its own.
 pub(super) const MIN_ROWS_PER_EXPERT: usize = 4;
+/// A product by fewer quantized weights than this takes about as long as a launch, so the fewest launches win.
+const MIN_LARGE_WEIGHTS: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Library {
@@ -31,21 +33,34 @@ pub(super) fn libraries(stream: &HipStream, factors: DType, result: DType) -> &'
     }
 }
 
-/// Up to how many rows the matrix-vector kernel multiplies quantized weights. It reads them again for every four, but
-/// is fused with its neighbours. On CDNA a second reading costs more than the whole of the tiled kernel.
-pub fn max_matvec_rows(stream: &HipStream) -> usize {
-    if Gpu::of(stream).cores == Cores::Cdna { 4 } else { 8 }
+/// Which products by quantized weights the matrix-vector kernel runs on a GPU. It reads the weights again for every
+/// four rows, but is fused with its neighbours.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MatvecLimit {
+    /// On CDNA a second reading of a large matrix costs more than the whole of the tiled kernel.
+    avoids_second_reading: bool,
+}
+
+impl MatvecLimit {
+    /// That of the stream's GPU.
+    pub fn of(stream: &HipStream) -> Self {
+        Self { avoids_second_reading: Gpu::of(stream).cores == Cores::Cdna }
+    }
+
+    /// Whether the kernel runs a product of so many rows and so many weights.
+    pub fn allows(self, rows: usize, weights: usize) -> bool {
+        rows <= if self.avoids_second_reading && weights >= MIN_LARGE_WEIGHTS { 4 } else { 8 }
+    }
 }
 
 /// Whether it pays to dequantize weights to `bf16` in memory for a library. Our kernel decodes them again for each
 /// block of rows, but saves a launch. Without matrix cores it multiplies bytes, and no product of floats is as fast.
 pub(super) fn prefers_dequantizing(gpu: Gpu, rows: usize, weights: usize) -> bool {
-    const MIN_WEIGHTS: usize = 1 << 20;
     let max_rows = match gpu.cores {
         Cores::Nvidia => 128,
         Cores::Cdna => 256,
         Cores::Rdna4 => 1024,
         Cores::Rdna3 | Cores::None => usize::MAX,
     };
-    rows > max_rows && weights >= MIN_WEIGHTS
+    rows > max_rows && weights >= MIN_LARGE_WEIGHTS
 }

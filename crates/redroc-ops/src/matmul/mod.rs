@@ -20,7 +20,7 @@ use std::sync::Arc;
 use redroc::Result;
 use redroc::hip::HipStream;
 
-pub use self::choice::max_matvec_rows;
+pub use self::choice::MatvecLimit;
 use self::libraries::Libraries;
 use self::tiled::Weights;
 use crate::layout::PerAxis;

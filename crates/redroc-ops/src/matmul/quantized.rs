@@ -21,9 +21,9 @@ impl Multiplier {
     /// The shapes are `[m, k]`, `[n, k]` and `[m, n]`. `x` and `out` each hold `f16`, `bf16` or `f32`, with any
     /// strides.
     ///
-    /// With up to 8 rows (4 on CDNA), and on a GPU without matrix cores, `x` is rounded to bytes as by
-    /// [`matvec_quantized`]. Otherwise both factors are rounded to `bf16`, which has the range of `f32`. Sums are in
-    /// `f32`.
+    /// With up to 8 rows, and on a GPU without matrix cores, `x` is rounded to bytes as by [`matvec_quantized`]. On
+    /// CDNA that limit is 4 rows for 2²⁰ weights or more. Otherwise both factors are rounded to `bf16`, which has the
+    /// range of `f32`. Sums are in `f32`.
     ///
     /// # Errors
     ///
@@ -31,7 +31,7 @@ impl Multiplier {
     /// [`matmul`](Self::matmul) can.
     pub fn matmul_quantized(&self, x: &Tensor, w: &Quantized, out: &mut TensorMut) -> Result<()> {
         let Sizes { m, k, n } = Sizes::check_plain("matmul_quantized", x, w, out.inner())?;
-        if m <= choice::max_matvec_rows(&self.stream) || k == 0 || n == 0 {
+        if choice::MatvecLimit::of(&self.stream).allows(m, n * k) || k == 0 || n == 0 {
             return matvec_quantized(&self.stream, x, w, out);
         }
         if choice::prefers_dequantizing(self.gpu, m, n * k) && out.dtype() != DType::F16 {

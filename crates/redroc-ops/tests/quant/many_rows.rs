@@ -13,13 +13,24 @@ use super::*;
 /// 2⁻⁸, and has a standard deviation of under 2⁻⁹.
 const WEIGHT_ERROR: f64 = 0.01;
 
-fn check<X: HostElement, Out: HostElement>(rig: &mut Rig, format: BlockFormat, [m, k, n]: [usize; 3]) {
+type Product = fn(&Multiplier, &Tensor, &Quantized, &mut TensorMut) -> redroc::Result<()>;
+
+fn check<X: HostElement, Out: HostElement>(rig: &mut Rig, format: BlockFormat, sizes: [usize; 3]) {
+    check_product::<X, Out>(rig, Multiplier::matmul_quantized, format, sizes);
+}
+
+fn check_product<X: HostElement, Out: HostElement>(
+    rig: &mut Rig,
+    product: Product,
+    format: BlockFormat,
+    [m, k, n]: [usize; 3],
+) {
     let weights = Weights::new(rig, format, &[n, k]);
     let x = exact_rows::<X>(rig, m, k);
     let uploaded = rig.input(&x);
     let mut out = rig.output::<Out>(&[m, n]);
     let multiplier = Multiplier::new(rig.stream.clone());
-    weights.with(|w| multiplier.matmul_quantized(&uploaded.tensor(), w, &mut out.tensor_mut())).unwrap();
+    weights.with(|w| product(&multiplier, &uploaded.tensor(), w, &mut out.tensor_mut())).unwrap();
 
     let x = f64_matrix(x.view());
     let w = f64_matrix(weights.values.view()).reversed_axes();
@@ -76,19 +87,7 @@ fn many_rows_multiply_a_large_matrix() {
 #[test]
 #[ignore = "slow; the full tier runs it"]
 fn weights_are_dequantized_in_strips() {
-    let mut rig = Rig::new(46);
-    let [m, k, n] = [9, 2048, 8300];
-    let weights = Weights::new(&mut rig, Q8_0, &[n, k]);
-    let x = exact_rows::<f32>(&mut rig, m, k);
-    let uploaded = rig.input(&x);
-    let mut out = rig.output::<f32>(&[m, n]);
-    let multiplier = Multiplier::new(rig.stream.clone());
-    weights.with(|w| multiplier.__matmul_dequantized(&uploaded.tensor(), w, &mut out.tensor_mut())).unwrap();
-
-    let x = f64_matrix(x.view());
-    let w = f64_matrix(weights.values.view()).reversed_axes();
-    let bounds = x.pow2().dot(&w.pow2()).sqrt() * WEIGHT_ERROR;
-    out.assert_within(&x.dot(&w).into_dyn(), &bounds.into_dyn(), "strips");
+    check_product::<f32, f32>(&mut Rig::new(46), Multiplier::__matmul_dequantized, Q8_0, [9, 2048, 8300]);
 }
 
 #[test]

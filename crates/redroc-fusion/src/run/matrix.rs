@@ -42,6 +42,7 @@ impl Runner {
             sequences: None,
             // That is what a softmax makes of a row of −∞.
             nothing_seen: f32::NAN,
+            extras: __fused::Extras::default(),
         };
 
         self.launcher.wait_until_sent()?;

@@ -85,6 +85,13 @@ impl Blocking {
         blocking
     }
 
+    /// Shrinks the blocks of keys until none crosses the end of a page, which is whole tiles.
+    pub fn fit_in_page(&mut self, page_len: usize) {
+        while !page_len.is_multiple_of(self.keys()) {
+            self.key_tiles /= 2;
+        }
+    }
+
     /// What it would take of a lane to hold its queries.
     fn query_registers(&self) -> usize {
         // On RDNA 3 both half-waves hold every element.

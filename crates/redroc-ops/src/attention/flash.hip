@@ -11,6 +11,7 @@
 // values arrive in LDS during step 1, and the next keys during steps 2 and 3.
 //
 // Wide values are cut into slices, each of which has its own workgroups, so that the sums fit in the registers.
+#include "extras.h"
 #include "masks.h"
 #include "panel.h"
 
@@ -227,17 +228,28 @@ struct Sequence {
         report.raise();
         return {0, 0};
     }
+
+    // The same for keys in pages, of which a sequence has `room`. Its keys count from its own first page.
+    static INLINE Sequence find_paged(const u32* starts, u32 index, u32 room, const Report& report) {
+        const u32 first = starts[index];
+        const u32 end = starts[index + 1];
+        if (first <= end && end - first <= room) return {0, i32(end - first)};
+        report.raise();
+        return {0, 0};
+    }
 };
 
-// B is a `Blocking`. If the output IS_PACKED, its rows are aligned packs. `table` is from `survey_masks`, or is null.
+// B is a `Blocking`, and E an `Extras`. If the output IS_PACKED, its rows are aligned packs. `table` is from
+// `survey_masks`, or is null.
 //
 // Thread layout: the grid's x and z axes go over the jobs, and y over the blocks of queries, from the last. So the
 // workgroups that run together share a few heads' keys, and under a causal mask the longest start first.
-template <class B, class Out, bool IS_PACKED, bool IS_CAPPED, class FirstMask, class SecondMask>
+template <class B, class Out, bool IS_PACKED, bool IS_CAPPED, class FirstMask, class SecondMask, class E>
 __global__ void __launch_bounds__(B::THREADS, B::OCCUPANCY)
     flash_attention(const Plan plan, const typename B::T* q, const typename B::T* k, const typename B::T* v, Out* out,
                     const void* first_mask, const void* second_mask, const u32* table, const u32* query_starts,
-                    const u32* key_starts, const Report report) {
+                    const u32* key_starts, const f32* slopes, const u32* pages, const KeyRange* spans,
+                    const Report report) {
     using T = typename B::T;
     constexpr int SLICE_WIDTH = B::VALUE_TILES * TILE;
     const auto bytes = [](const T* elements) { return reinterpret_cast<const u8*>(elements); };
@@ -248,8 +260,12 @@ __global__ void __launch_bounds__(B::THREADS, B::OCCUPANCY)
     i32 head[3];
     plan.locate_head(job - outer * u32(plan.heads.value), head);
     const u32 first_column = outer % plan.slices * SLICE_WIDTH;
-    const Sequence queries = Sequence::find(query_starts, outer / plan.slices, plan.queries, report);
-    const Sequence keys = Sequence::find(key_starts, outer / plan.slices, plan.keys, report);
+    const u32 sequence = outer / plan.slices;
+    const E extras(plan.extras, slopes, pages, spans, head[1] * plan.head_lengths[1].value + head[2], sequence);
+    const Sequence queries = Sequence::find(query_starts, sequence, plan.queries, report);
+    const u32 paged_room = plan.extras.pages_per_sequence * plan.extras.page_len;
+    const Sequence keys = E::IS_PAGED ? Sequence::find_paged(key_starts, sequence, paged_room, report)
+                                      : Sequence::find(key_starts, sequence, plan.keys, report);
     q += plan.q.offset(head) + queries.first * plan.q.row;
     k += plan.k.offset(head) + keys.first * plan.k.row;
     v += plan.v.offset(head) + keys.first * plan.v.row + first_column;
@@ -263,7 +279,9 @@ __global__ void __launch_bounds__(B::THREADS, B::OCCUPANCY)
         const i32 position = first_query + keys.len - queries.len;
         const i32 first_seen = position - plan.before;
         const i32 last_seen = position + plan.after;
-        const i32 end_key = smaller(last_seen + query_count, keys.len);
+        const KeyRange window = {first_seen, smaller(last_seen + query_count, keys.len)};
+        const KeyRange seen = extras.with_spans(window, {position, position + query_count}, keys.len);
+        const i32 end_key = seen.end;
 
         const u32* const kinds = table + plan.table.offset(head) + query_block * plan.table.row;
         const auto kind_at = [&](i32 key) {
@@ -276,19 +294,20 @@ __global__ void __launch_bounds__(B::THREADS, B::OCCUPANCY)
         typename B::KeyCopy key_copy;
         const auto begin_keys = [&](i32 key) {
             if (key >= end_key) return;
-            key_copy.begin_matrix(B::key_panel(), bytes(k + key * plan.k.row), plan.k.row * sizeof(T), keys.len - key);
+            const T* const first = k + extras.row_of(key, report) * plan.k.row;
+            key_copy.begin_matrix(B::key_panel(), bytes(first), plan.k.row * sizeof(T), keys.len - key);
         };
 
         const typename B::Queries own_queries(bytes(q + first_query * plan.q.row), plan.q.row * sizeof(T), query_count);
         Softmax<B> softmax;
-        i32 key = skip_hidden(larger(first_seen, 0) / B::KEYS * B::KEYS);
+        i32 key = skip_hidden(larger(seen.first, 0) / B::KEYS * B::KEYS);
         begin_keys(key);
         while (key < end_key) {
             key_copy.finish(B::key_panel());
             __syncthreads();
             typename B::ValueCopy value_copy;
-            value_copy.begin_matrix(B::value_panel(), bytes(v + key * plan.v.row), plan.v.row * sizeof(T),
-                                    keys.len - key);
+            const T* const first_value = v + extras.row_of(key, report) * plan.v.row;
+            value_copy.begin_matrix(B::value_panel(), bytes(first_value), plan.v.row * sizeof(T), keys.len - key);
             const bool is_mixed = kind_at(key) == MIXED;
             const i32 next_key = skip_hidden(key + B::KEYS);
 
@@ -301,6 +320,11 @@ __global__ void __launch_bounds__(B::THREADS, B::OCCUPANCY)
             B::change_scores(scores, [&](f32 dot, u32, u32) {
                 return IS_CAPPED ? plan.cap * tanhf(plan.scale * dot) : plan.scale * dot;
             });
+            if constexpr (E::HAS_SLOPES) {
+                B::change_scores(scores, [&](f32 score, i32 query_in_block, i32 key_in_block) {
+                    return score - extras.slope * fabsf(f32(position + query_in_block - key - key_in_block));
+                });
+            }
             if (is_mixed) {
                 const HeadMask<FirstMask> first(first_mask, plan.masks[0], head);
                 const HeadMask<SecondMask> second(second_mask, plan.masks[1], head);
@@ -315,7 +339,10 @@ __global__ void __launch_bounds__(B::THREADS, B::OCCUPANCY)
                 B::change_scores(scores, [&](f32 score, i32 query_in_block, i32 key_in_block) {
                     const bool is_seen = key_in_block >= first_seen + query_in_block - key &&
                                          key_in_block <= smaller(last_seen + query_in_block, keys.len - 1) - key;
-                    return is_seen ? score : lowest<f32>();
+                    const i32 own_key = key + key_in_block;
+                    const bool is_in_span =
+                        own_key < keys.len && extras.share_a_span(position + query_in_block, own_key);
+                    return is_seen || is_in_span ? score : lowest<f32>();
                 });
             }
 

@@ -29,6 +29,14 @@ struct MaskPlan {
     u32 padding;
 };
 
+// The sizes of the options in extras.h.
+struct ExtrasPlan {
+    u32 page_len;
+    u32 page_count;
+    u32 pages_per_sequence;
+    u32 spans_per_sequence;
+};
+
 struct Plan {
     // The lengths of the heads' middle and last axes.
     Divisor head_lengths[2];
@@ -57,6 +65,7 @@ struct Plan {
     f32 headroom;
     // The result for a query that sees no key.
     f32 nothing_seen;
+    ExtrasPlan extras;
     u32 padding;
 
     INLINE void locate_head(i32 number, i32 (&head)[3]) const {

@@ -4,6 +4,7 @@
 //! `redroc-fusion` makes of a model's operations. [`blocking`] chooses the kernel's sizes, and [`plan`] launches it.
 
 mod blocking;
+mod extras;
 mod options;
 mod plan;
 
@@ -13,6 +14,7 @@ use redroc::Result;
 use redroc::hip::{DeviceAddress, HipStream};
 use smallvec::SmallVec;
 
+pub use self::extras::{Extras, Pages};
 pub use self::options::Attention;
 use crate::matrix::MAX_LEN;
 use crate::quantized::expect_floats;
@@ -22,7 +24,9 @@ const NAME: &str = "attention";
 /// The most masks of one attention. `masks.h` has the same number.
 pub const MAX_MASKS: usize = 2;
 /// The most elements in a query, a key or a value.
-const MAX_WIDTH: usize = 256;
+const MAX_WIDTH: usize = 512;
+/// Each slice of 128 values computes the scores again. Beyond this width, two separate products do less work.
+const MAX_WIDTH_TO_PREFER: usize = 256;
 
 /// What a mask does to a score.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,12 +68,19 @@ pub struct Flash<'a> {
     pub sequences: Option<[Tensor<'a>; 2]>,
     /// The result for a query that sees no key.
     pub nothing_seen: f32,
+    /// Slopes, pages and spans.
+    pub extras: Extras<'a>,
 }
 
 impl Flash<'_> {
     /// Whether the kernel takes so many heads, queries and keys, and queries and values of these widths.
     pub fn takes(counts: [usize; 3], widths: [usize; 2]) -> bool {
         counts.iter().all(|&count| count <= MAX_LEN) && widths.iter().all(|width| (1..=MAX_WIDTH).contains(width))
+    }
+
+    /// Whether the kernel takes these, and should also replace two products and a softmax that a model has written.
+    pub fn is_preferred(counts: [usize; 3], widths: [usize; 2]) -> bool {
+        Self::takes(counts, widths) && widths.iter().all(|&width| width <= MAX_WIDTH_TO_PREFER)
     }
 }
 
@@ -82,7 +93,7 @@ impl Flash<'_> {
 /// | `v` | `[batch, key heads, keys, value width]` |
 /// | `out` | `[batch, heads, queries, value width]` |
 ///
-/// Each key head serves `heads / key heads` consecutive heads. The widths are from 1 to 256. `q`, `k` and `v` hold one
+/// Each key head serves `heads / key heads` consecutive heads. The widths are from 1 to 512. `q`, `k` and `v` hold one
 /// of `f16`, `bf16` and `f32`, and `out` any of them. Any strides will do, but an operand may be copied first. That
 /// happens if a stride is negative, if its rows are not dense, aligned to 16 bytes and of a common width such as 64, 80
 /// or 128, and to `bf16` on a GPU without matrix cores.
@@ -149,6 +160,8 @@ pub fn attention(stream: &Arc<HipStream>, qkv: [&Tensor; 3], options: Attention,
         let layout = mask.layout().broadcast(&[batch, heads, queries, keys])?;
         masks.push((mask.with_layout(for_each_head(&layout)?), effect));
     }
+    let sequences = sequences_of(&options)?;
+    options.extras.check(heads, keys, sequences.as_ref().map(|[starts, _]| starts.layout().len() - 1))?;
     let flash = Flash {
         qkv: [
             q.with_layout(for_each_head(q.layout())?),
@@ -159,8 +172,9 @@ pub fn attention(stream: &Arc<HipStream>, qkv: [&Tensor; 3], options: Attention,
         scoring: scoring_of(&options, width)?,
         masks,
         window: [options.keys_before, options.keys_after].map(|count| count.unwrap_or(usize::MAX)),
-        sequences: sequences_of(&options)?,
+        sequences,
         nothing_seen: 0.0,
+        extras: options.extras,
     };
     let out_layout = for_each_head(out.layout())?;
     // SAFETY: the tensors have been checked against each other, and against the kernel's limits.

@@ -1,5 +1,6 @@
 //! The options of [`attention`](crate::attention()).
 
+use super::Extras;
 use crate::Tensor;
 
 /// How [`attention`](crate::attention()) makes scores from dot products, and which keys each query sees.
@@ -18,6 +19,7 @@ pub struct Attention<'a> {
     pub(super) bias: Option<&'a Tensor<'a>>,
     pub(super) mask: Option<&'a Tensor<'a>>,
     pub(super) sequences: Option<[&'a Tensor<'a>; 2]>,
+    pub(super) extras: Extras<'a>,
 }
 
 impl<'a> Attention<'a> {
@@ -71,5 +73,11 @@ impl<'a> Attention<'a> {
     /// reports it, as an error of the kind [`Fault`](redroc::ErrorKind::Fault).
     pub fn sequences(self, query_starts: &'a Tensor<'a>, key_starts: &'a Tensor<'a>) -> Self {
         Self { sequences: Some([query_starts, key_starts]), ..self }
+    }
+
+    /// Sets the options that are outside the compatibility promise.
+    #[doc(hidden)]
+    pub fn __extras(self, extras: Extras<'a>) -> Self {
+        Self { extras, ..self }
     }
 }

@@ -9,6 +9,7 @@ use redroc::Result;
 use redroc::hip::{HipStream, LaunchConfig};
 
 use super::blocking::Blocking;
+use super::extras::ExtrasPlan;
 use super::{Flash, MAX_MASKS, MaskEffect, NAME};
 use crate::kernel::{BLOCK, Fault, MAX_GRID_Y, Source, SourceFile, grid, source_file};
 use crate::matrix::MAX_LEN;
@@ -21,10 +22,10 @@ use crate::workspace::Workspace;
 use crate::{DType, Layout, Tensor, TensorMut, ensure};
 
 const MASKS: SourceFile = source_file!("masks.h");
-static FLASH: Source = Source::new(source_file!("flash.hip"), &[MASKS]);
+static FLASH: Source = Source::new(source_file!("flash.hip"), &[MASKS, source_file!("extras.h")]);
 static SURVEY: Source = Source::new(source_file!("survey.hip"), &[MASKS]);
 static BAD_SEQUENCE: Fault =
-    Fault::new("attention: a sequence ended before its start or past the last row, and was left out");
+    Fault::new("attention: a sequence ended before its start or past the last row, or had a page that does not exist");
 
 /// The axis of the queries or keys. Those before it go over the heads.
 const ROW_AXIS: usize = 3;
@@ -75,6 +76,7 @@ struct Plan {
     cap: f32,
     headroom: f32,
     nothing_seen: f32,
+    extras: ExtrasPlan,
     padding: u32,
 }
 
@@ -125,7 +127,10 @@ impl Flash<'_> {
         let dtype = self.factor_type(gpu);
         let widths = [k, v].map(|tensor| tensor.shape()[LAST_AXIS]);
         let typical_queries = queries.div_ceil(sequences);
-        let blocking = Blocking::choose(gpu, dtype, widths, heads * sequences, typical_queries);
+        let mut blocking = Blocking::choose(gpu, dtype, widths, heads * sequences, typical_queries);
+        if let Some(pages) = self.extras.pages {
+            blocking.fit_in_page(pages.len);
+        }
         let jobs = heads * sequences * blocking.slices;
         ensure!(jobs <= 2 * MAX_LEN, "{NAME}: {sequences} sequences of {heads} heads are too many");
 
@@ -149,9 +154,10 @@ impl Flash<'_> {
         let is_packed = is_packable_along(out, LAST_AXIS, 8);
         let is_capped = self.scoring.cap.is_some();
         let name = format_args!(
-            "flash_attention<{blocking}, {}, {is_packed}, {is_capped}, {}>",
+            "flash_attention<{blocking}, {}, {is_packed}, {is_capped}, {}, {}>",
             out.dtype(),
-            self.mask_types()
+            self.mask_types(),
+            self.extras.cpp_type()
         );
         let kernel = FLASH.kernel(stream, name)?;
 
@@ -169,10 +175,24 @@ impl Flash<'_> {
             self.sequences.as_ref().map_or([Pointer::NULL; 2], |lists| lists.each_ref().map(Tensor::pointer));
         let table = Workspace::pointer_or_null(table.as_ref());
         let out = out.pointer();
-        let arguments: [&dyn crate::kernel::Argument; 10] =
-            [&plan, &q, &k, &v, &out, &first_mask, &second_mask, &table, &query_starts, &key_starts];
+        let [slopes, pages, spans] = self.extras.pointers();
+        let arguments: [&dyn crate::kernel::Argument; 13] = [
+            &plan,
+            &q,
+            &k,
+            &v,
+            &out,
+            &first_mask,
+            &second_mask,
+            &table,
+            &query_starts,
+            &key_starts,
+            &slopes,
+            &pages,
+            &spans,
+        ];
         // SAFETY: the plan has the tensors' own lengths and strides, rows are aligned and padded, and the kernel checks
-        // each sequence. Without sequences it raises no report.
+        // each sequence and page. Without sequences it raises no report.
         unsafe {
             match self.sequences {
                 Some(_) => kernel.launch_reporting(stream, config, &arguments, &BAD_SEQUENCE),
@@ -201,7 +221,8 @@ impl Flash<'_> {
         }
         // With a total of the weights below 1, no sum overflows unless the result does. Values of f16 are too small for
         // that, and their weights have no range to spare.
-        let headroom = if qkv[2].dtype() == DType::F16 { 0 } else { SLACK + keys.next_power_of_two().ilog2() };
+        let most_keys = keys.max(self.extras.paged_keys());
+        let headroom = if qkv[2].dtype() == DType::F16 { 0 } else { SLACK + most_keys.next_power_of_two().ilog2() };
         let scale = self.scoring.scale * if self.scoring.cap.is_some() { 1.0 } else { LOG2_E };
         Plan {
             head_lengths: [shape[1], shape[2]].map(Divisor::new),
@@ -218,6 +239,7 @@ impl Flash<'_> {
             cap: (self.scoring.cap.unwrap_or(0.0) * LOG2_E).clamp(f32::MIN.into(), f32::MAX.into()) as f32,
             headroom: headroom as f32,
             nothing_seen: self.nothing_seen,
+            extras: self.extras.plan(keys),
             ..Plan::zeroed()
         }
     }

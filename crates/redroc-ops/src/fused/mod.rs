@@ -23,7 +23,7 @@ pub use product::{MAX_PARTS, Part, Product, WeightKind};
 pub use program::{Access, MAX_AXES, MAX_CONSTANTS, MAX_TENSORS, Program, Register, Step};
 pub use signature::Signature;
 
-pub use crate::attention::{Flash, MAX_MASKS, MaskEffect, Scoring};
+pub use crate::attention::{Extras, Flash, MAX_MASKS, MaskEffect, Pages, Scoring};
 pub use crate::convolution::Convolution;
 pub use crate::matmul::strips::for_each_strip;
 pub use crate::matmul::{MAX_THIN_SIDE, MatvecLimit};

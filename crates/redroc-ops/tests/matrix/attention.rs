@@ -162,7 +162,8 @@ for_types!(wide_heads_are_right: f16 f32);
 
 fn whole_sweep_of_widths<T: HostElement>() {
     let mut rig = Rig::new(13);
-    for widths in [[40, 40], [64, 64], [80, 80], [96, 33], [128, 128], [160, 160], [192, 128], [255, 130], [256, 256]] {
+    let usual = [[40, 40], [64, 64], [80, 80], [96, 33], [128, 128], [160, 160], [192, 128], [255, 130], [256, 256]];
+    for widths in usual.into_iter().chain([[320, 264], [512, 512]]) {
         Case { has_mask: true, ..Case::plain(21, 150, widths) }.check::<T>(&mut rig);
     }
 }
@@ -229,7 +230,7 @@ fn bad_attentions_are_refused() {
     assert_refused(run([good, &[1, 2, 3, 5], good, good], plain), &["`k` has the shape"]);
     assert_refused(run([good, good, good, &[1, 2, 4, 4]], plain), &["`out` has the shape"]);
     assert_refused(run([&[1, 3, 3, 4], good, good, &[1, 3, 3, 4]], plain), &["cannot share"]);
-    assert_refused(run([&[1, 1, 1, 257]; 4], plain), &["from 1 to 256"]);
+    assert_refused(run([&[1, 1, 1, 513]; 4], plain), &["from 1 to 512"]);
     assert_refused(run([good; 4], plain.soft_cap(0.0)), &["positive"]);
     assert_refused(run([good; 4], plain.scale(f32::NAN)), &["finite"]);
     assert_refused(run([good; 4], plain.scale(f32::MAX)), &["below 10³⁸"]);

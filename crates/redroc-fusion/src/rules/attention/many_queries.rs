@@ -59,7 +59,7 @@ pub(crate) struct Attention {
 
 pub(super) fn choose<'g>(graph: &'g Graph, pattern: &Pattern) -> Option<Choice<'g>> {
     let [heads, queries, keys] = pattern.score_shape();
-    if !Flash::takes([heads, queries, keys], [pattern.operands[0].shape[2], pattern.operands[2].shape[2]]) {
+    if !Flash::is_preferred([heads, queries, keys], [pattern.operands[0].shape[2], pattern.operands[2].shape[2]]) {
         return None;
     }
     let (value, dtype) = pattern.output(graph);

@@ -63,7 +63,7 @@ pub(super) fn last_product(graph: &Graph, dots: ValueId) -> Option<ValueId> {
 pub(super) fn may_be_first_product(graph: &Graph, id: ValueId) -> bool {
     dense_product(graph, id).is_some_and(|product| {
         let width = product.inputs[0].shape[2];
-        Flash::takes([product.shape[0], product.shape[1], product.shape[2]], [width, 1])
+        Flash::is_preferred([product.shape[0], product.shape[1], product.shape[2]], [width, 1])
     })
 }
 

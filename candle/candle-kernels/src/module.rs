@@ -52,7 +52,7 @@ modules! {
     FILL Fill: copy::fill;
     INDEXING Indexing: indexing::find;
     QUANTIZED Quantized: quantized::dequantize, quantized::embedding, quantized::product, quantized::mixture;
-    REDUCE Reduce: reduce::find, normalise::find, rope::find;
+    REDUCE Reduce: reduce::find, normalise::find, rope::find, attention::find;
     SORT Sort: sort::find;
     TERNARY Ternary: elementwise::ternary;
     UNARY Unary: elementwise::unary, copy::strided_copy;

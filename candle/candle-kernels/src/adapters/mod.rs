@@ -18,6 +18,7 @@
 //! | `sizes` | A list of dimensions followed by strides, which has stayed on the host |
 //! | `x`, `out` | The input's buffer and the output's. An output is contiguous unless its adapter says otherwise. |
 
+pub(crate) mod attention;
 pub(crate) mod copy;
 pub(crate) mod elementwise;
 pub(crate) mod image;

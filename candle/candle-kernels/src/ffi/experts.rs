@@ -19,6 +19,9 @@
 //! The functions return nothing, so `Stream::run_ffi` keeps an error for the stream's next launch, copy or wait. Their
 //! callers promise that `stream` is a live `Stream`'s handle, and that each pointer is to memory on its GPU that is as
 //! large as the sizes say.
+//!
+//! The names are not mangled. candle 0.10 and 0.9.2 keep the published candle-kernels, which declares these three
+//! functions and leaves them to the linker.
 
 use redroc::hip::DeviceAddress;
 use redroc_ops::{BlockFormat, DType, Layout, Multiplier, Quantized, Routes, Tensor};
@@ -118,6 +121,7 @@ fn block_format(code: i32) -> Result<BlockFormat> {
 }
 
 /// Float weights, of the same 16-bit type as the activations.
+#[unsafe(no_mangle)]
 pub unsafe extern "C" fn moe_gemm_wmma(
     x: In,
     w: In,
@@ -142,6 +146,7 @@ pub unsafe extern "C" fn moe_gemm_wmma(
 }
 
 /// Quantized weights, and `f32` activations.
+#[unsafe(no_mangle)]
 pub unsafe extern "C" fn moe_gemm_gguf(
     x: *const f32,
     w: In,
@@ -167,6 +172,7 @@ pub unsafe extern "C" fn moe_gemm_gguf(
 }
 
 /// Quantized weights, and 16-bit activations.
+#[unsafe(no_mangle)]
 pub unsafe extern "C" fn moe_gemm_gguf_prefill(
     x: In,
     w: *const u8,

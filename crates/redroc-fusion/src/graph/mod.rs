@@ -80,7 +80,13 @@ impl Value {
     }
 
     fn is_in_use(&self) -> bool {
-        self.holders > 0 || !self.readers.is_empty() || (!self.was_read && !self.is_stalled && self.has_work())
+        let must_still_run = !self.was_read && !self.is_stalled && self.has_work() && !self.is_pending_zeros();
+        self.holders > 0 || !self.readers.is_empty() || must_still_run
+    }
+
+    /// Some frameworks clear each buffer before they overwrite it. Nothing reads those zeros, and nobody times them.
+    fn is_pending_zeros(&self) -> bool {
+        matches!(self.definition(), Some(Definition::Computed(Computed { kind: crate::Kind::Zeros, .. })))
     }
 }
 

@@ -219,7 +219,7 @@ impl Queue {
         let may_be_scores = || {
             let width = operation.inputs.first().and_then(|queries| queries.layout.shape().last());
             matches!(operation.kind, Kind::Product { .. })
-                && width.is_some_and(|&width| Flash::takes([0; 3], [width; 2]))
+                && width.is_some_and(|&width| Flash::is_preferred([0; 3], [width; 2]))
         };
         operation.output.span() <= self.max_bytes
             || may_be_scores()

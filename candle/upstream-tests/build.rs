@@ -15,7 +15,6 @@ use serde_json::Value;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 fn main() -> Result<()> {
-    println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-changed=Cargo.toml");
     let metadata = cargo_metadata()?;
     let out = PathBuf::from(env::var("OUT_DIR")?);

@@ -3,7 +3,7 @@
 mod api;
 #[cfg(feature = "generate")]
 mod bindings;
-mod candle_project;
+mod candle;
 mod conformance;
 mod hub;
 #[cfg(feature = "generate")]
@@ -26,7 +26,11 @@ enum Task {
     /// Run a sample of AMD's and ggml's tests on each emulated instruction set, and scan AMD's libraries for opcodes.
     Conformance(conformance::Options),
     /// Follow docs/candle.md in a new project, with the last commit as its git dependency.
-    CandleProject(candle_project::Options),
+    CandleProject(candle::new_project::Options),
+    /// Run programs that were written for CUDA, with only the patch lines of docs/candle.md added.
+    CandlePrograms(candle::programs::Options),
+    /// Check that unsupported releases of candle fail early, and that the older ones resolve.
+    CandleReleases,
     /// Compare each library's public API with its list in api/.
     Api(api::Options),
     /// Package the crates, and install and use them from outside the checkout, as packages and by git.
@@ -43,7 +47,9 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test(options) => test::run(&options),
         Task::Conformance(options) => conformance::run(&options),
-        Task::CandleProject(options) => candle_project::check(&options),
+        Task::CandleProject(options) => candle::new_project::check(&options),
+        Task::CandlePrograms(options) => candle::programs::check(&options),
+        Task::CandleReleases => candle::releases::check(),
         Task::Api(options) => api::check(&options),
         Task::Package => package::check(),
         Task::RustSrc => rust_src::ensure().map(|library| println!("{}", library.display())),

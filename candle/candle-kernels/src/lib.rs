@@ -11,7 +11,9 @@
 //! - **As C functions**, for quantized products and mixtures of experts. They are in [`ffi`].
 //! - **As cuBLAS calls**, which the `cudarc` stand-in turns into a [`Product`].
 //!
-//! All three submit their work to the GPU's one [`Stream`], where `redroc-fusion` defers and fuses it.
+//! The `candle-flash-attn` stand-in asks by name too.
+//!
+//! All of them submit their work to the GPU's one [`Stream`], where `redroc-fusion` defers and fuses it.
 //!
 //! ```
 //! use candle_kernels::{Module, UNARY};

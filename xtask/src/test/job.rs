@@ -1,8 +1,8 @@
 //! Turns the steps that `cargo xtask test` has chosen into jobs for its runner: first the builds, and then the steps.
 //!
 //! A *step* is one entry of the test plan: some tests or a program, on one device. A *job* is a command line with its
-//! log. Its `prerequisites` are the indices of the earlier jobs that must pass first. There are two cargo workspaces:
-//! the main one, and that of the backend for the candle library.
+//! log. Its `prerequisites` are the indices of the earlier jobs that must pass first. Two cargo workspaces are built
+//! first: the main one, and that of the backend for the candle library.
 
 use std::ffi::OsString;
 

@@ -14,7 +14,7 @@
 use super::area::Area::*;
 use super::device::Device::{self, Host};
 use super::device::{Mode, NEWEST_ROCM};
-use super::step::Step;
+use super::step::{Step, Workspace};
 use super::suite::{Suite, UsesHipBlasLt};
 use crate::{RELEASES, conformance};
 
@@ -82,8 +82,18 @@ const UNIT_TESTS_WITH_ROCM: [&str; 8] = [
 ];
 
 pub fn steps() -> Vec<Step> {
-    let groups =
-        [fetching(), tensors(), libraries(), conformance(), candle(), runtime(), kernels(), tools(), examples()];
+    let groups = [
+        fetching(),
+        tensors(),
+        libraries(),
+        conformance(),
+        candle(),
+        older_candles(),
+        runtime(),
+        kernels(),
+        tools(),
+        examples(),
+    ];
     let suites: Vec<Suite> = groups.into_iter().flatten().map(on_every_rdna).collect();
     suites.iter().flat_map(Suite::steps).collect()
 }
@@ -205,14 +215,18 @@ fn candle() -> Vec<Suite> {
     // These examples download a model, and with `--check` compare their result with the CPU's.
     let model = |name, command| Suite::program(Candle, name, command).in_candle_workspace().with_model();
 
-    // Of candle's own tests, these filters pick the ones that use the GPU. Two assert CUDA's exact rounding; see
-    // `docs/candle.md`. Skipping them also skips `cuda_mm_q8_1_pad`, whose name starts the same.
-    let upstream_filters = "_gpu cuda allocates_twice --skip cuda_mmv_q8_1 --skip cuda_mm_q8_1";
     let our_targets = "--lib --test gpu --test names --test late_errors --test shared_stream";
     vec![
-        at_both_wave_sizes(tests("candle-upstream", "--test integration --test unit", upstream_filters)),
+        at_both_wave_sizes(tests("candle-upstream", "--test integration --test unit", CANDLES_GPU_TESTS)),
         at_both_wave_sizes(tests("candle-upstream-padded", "--test unit", "cuda_mm_q8_1_pad")),
         at_both_wave_sizes(tests("candle", our_targets, "")),
+        tests("candle-flash-attn", "--test flash_attn", "--skip emulated_")
+            .ci([RDNA])
+            .full(CHECKED)
+            .full(OTHER_FAMILIES_CHECKED)
+            .full(SCATTERED)
+            .hardware(),
+        tests("candle-flash-attn-whole-sweep", "--test flash_attn", "--ignored").full([RDNA, RDNA_2, RDNA_4, CDNA]),
         tests("candle-fusion", "--test fusion", "--skip emulated_").ci([RDNA]).full(CHECKED).full(SCATTERED).hardware(),
         tests("candle-fusion-whole-sweep", "--test fusion", "--ignored").full([RDNA]),
         tests("candle-decoding", "--test decoding", "--skip emulated_")
@@ -220,7 +234,7 @@ fn candle() -> Vec<Suite> {
             .full(CHECKED)
             .full(SCATTERED)
             .hardware(),
-        tests("candle-counts", "--test decoding --test fusion", "emulated_").ci([RDNA]).full([CDNA]),
+        tests("candle-counts", "--test decoding --test flash_attn --test fusion", "emulated_").ci([RDNA]).full([CDNA]),
         tests("candle-decoding-whole-sweep", "--test decoding", "--ignored").full([RDNA, CDNA, RDNA_4]),
         tests("candle-quantized-llama", "--test quantized_llama", "").ci([RDNA, RDNA_CHECKED]).full([CDNA]).hardware(),
         tests("candle-doctests", "--doc", "").ci([RDNA]).full([CDNA]).hardware(),
@@ -236,7 +250,30 @@ fn candle() -> Vec<Suite> {
         example("custom_op").ci([RDNA]).full([CDNA]).hardware(),
         Suite::program(Candle, "candle-project-resolves", "xtask candle-project --no-run").ci([Host]),
         Suite::program(Candle, "candle-project", "xtask candle-project").full([Host]).alone(),
+        Suite::program(Candle, "candle-programs", "xtask candle-programs").full([Host]).alone(),
+        Suite::program(Candle, "candle-releases", "xtask candle-releases").full([Host]),
     ]
+}
+
+/// Of candle's own tests, these filters pick the ones that use the GPU. Two assert CUDA's exact rounding; see
+/// `docs/candle.md`. Skipping them also skips `cuda_mm_q8_1_pad`, whose name starts the same.
+const CANDLES_GPU_TESTS: &str = "_gpu cuda allocates_twice --skip cuda_mmv_q8_1 --skip cuda_mm_q8_1";
+
+fn older_candles() -> Vec<Suite> {
+    // This test expects more than 8 rows to be rounded as CUDA rounds them; see `docs/candle.md`.
+    let gpu_tests = format!("{CANDLES_GPU_TESTS} --skip qmm_b_cuda");
+    let mut suites = Vec::new();
+    for (release, workspace) in [("0.10", Workspace::Candle0_10), ("0.9", Workspace::Candle0_9)] {
+        for (part, targets, filters) in [
+            ("upstream", "--test integration --test unit", gpu_tests.as_str()),
+            ("upstream-padded", "--test unit", "cuda_mm_q8_1_pad"),
+            ("ours", "--test flash_attn --test quantized_llama", ""),
+        ] {
+            let suite = Suite::tests(Candle, &format!("candle-{release}-{part}"), targets, filters);
+            suites.push(suite.in_workspace(workspace).full([RDNA, CDNA]));
+        }
+    }
+    suites
 }
 
 /// Each release with its own pair of unlike GPUs.
@@ -351,7 +388,7 @@ mod tests {
 
     use serde_json::Value;
 
-    use super::super::step::{Tier, Work, Workspace};
+    use super::super::step::{Tier, Work};
     use super::*;
     use crate::shell::{cargo, output};
 

@@ -49,6 +49,9 @@ impl Tier {
 pub enum Workspace {
     Main,
     Candle,
+    /// The two of `candle/older`. Only the full tier uses them, and each step builds what it needs.
+    Candle0_10,
+    Candle0_9,
 }
 
 impl Workspace {
@@ -61,6 +64,12 @@ impl Workspace {
                  redroc/fft,redroc/rand,redroc/solver,redroc/sparse,redroc/dnn,redroc/smi,redroc-tests/manual"
             }
             Self::Candle => "--locked --manifest-path candle/Cargo.toml --target-dir candle/target --workspace",
+            Self::Candle0_10 => {
+                "--locked --manifest-path candle/older/0.10/Cargo.toml --target-dir candle/target --workspace"
+            }
+            Self::Candle0_9 => {
+                "--locked --manifest-path candle/older/0.9/Cargo.toml --target-dir candle/target --workspace"
+            }
         }
     }
 
@@ -68,7 +77,7 @@ impl Workspace {
     fn programs(self) -> &'static str {
         match self {
             Self::Main => "target/debug",
-            Self::Candle => "candle/target/debug",
+            Self::Candle | Self::Candle0_10 | Self::Candle0_9 => "candle/target/debug",
         }
     }
 }

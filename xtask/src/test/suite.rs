@@ -65,9 +65,13 @@ impl Suite {
     }
 
     /// The work is in candle's workspace.
-    pub fn in_candle_workspace(mut self) -> Self {
+    pub fn in_candle_workspace(self) -> Self {
+        self.in_workspace(Workspace::Candle)
+    }
+
+    pub fn in_workspace(mut self, other: Workspace) -> Self {
         let (Work::Tests { workspace, .. } | Work::Program { workspace, .. }) = &mut self.work;
-        *workspace = Workspace::Candle;
+        *workspace = other;
         self
     }
 

@@ -4,6 +4,10 @@
 //! that has a C++ compiler. So small standard headers of our own, in `include/`, are handed to hipRTC with the source.
 //! They cannot suit all source: some source defines the same names itself, and some needs the rest of the host's
 //! library. What does not compile with one [`HeaderSet`] is therefore tried with the next.
+//!
+//! CUDA source gets the headers of [`cuda`] as well.
+
+pub(super) mod cuda;
 
 use std::path::PathBuf;
 
@@ -45,6 +49,21 @@ const FILES: [(&str, &str); 13] = files![
     "stdint.h",
     "type_traits.h",
     "utility.h",
+];
+
+/// Our files for CUDA source.
+const CUDA_FILES: [(&str, &str); 11] = files![
+    "cuda/bf16.h",
+    "cuda/constants.h",
+    "cuda/float16.h",
+    "cuda/fp16.h",
+    "cuda/fp8.h",
+    "cuda/intrinsics.h",
+    "cuda/prelude.h",
+    "cuda/rounding.h",
+    "cuda/unsupported.h",
+    "cuda/vectors.h",
+    "cuda/warp.h",
 ];
 
 /// Each file of [`FILES`] that stands for standard headers, with the names of those headers.

@@ -2,14 +2,20 @@
 //!
 //! A [`Job`] is made from a [`Compiler`]'s settings, a target and the source, and adds this crate's own headers and
 //! options. The cache computes its key from the job, and `program` hands the job to hipRTC to get an [`Output`].
+//!
+//! In CUDA mode, [`nvcc`] translates the options, and a job for an AMD GPU also gets the headers of [`cuda`].
 
+mod nvcc;
+
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 
-use super::headers::{HeaderSet, PRELUDE};
+use super::headers::{HeaderSet, PRELUDE, cuda};
 use super::target::arch_in_option;
 use super::{Compiler, cannot_compile, outside_files};
 use crate::code_object::bitcode::SKIP_SLSR;
 use crate::{Arch, CodeObject, Result};
+use nvcc::Backend;
 
 /// Variables through which the compiler takes further options.
 pub(super) const OPTION_VARIABLES: [&str; 3] =
@@ -62,11 +68,12 @@ impl Job {
     pub fn with_headers(settings: &Compiler, arch: &Arch, source: &[u8], set: HeaderSet) -> Result<Self> {
         let path = settings.name.as_deref().unwrap_or("kernel.hip");
         let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
+        let source = normalised_source(name, source)?;
         Ok(Self {
             arch: arch.clone(),
             name: checked_file_name(name)?,
-            source: normalised_source(name, source)?,
-            headers: all_headers(settings, arch, set)?,
+            headers: all_headers(settings, arch, set, &source)?,
+            source,
             users_header_count: settings.headers.len(),
             options: all_options(settings, arch)?,
             expressions: settings.expressions.iter().map(|text| non_empty_c_string(text)).collect::<Result<_>>()?,
@@ -103,18 +110,32 @@ impl Job {
 }
 
 /// The user's headers, and then those of `set` that the user has not replaced.
-fn all_headers(settings: &Compiler, arch: &Arch, set: HeaderSet) -> Result<Vec<Header>> {
+fn all_headers(settings: &Compiler, arch: &Arch, set: HeaderSet, source: &CStr) -> Result<Vec<Header>> {
     let mut headers = Vec::new();
     for (name, text) in &settings.headers {
         headers.push(Header::new(name, text)?);
     }
-    for (name, text) in set.headers(arch) {
-        let is_replaced = settings.headers.iter().any(|(users_name, _)| users_name == name);
+
+    let mut ours: Vec<_> = set.headers(arch).into_iter().map(|(name, text)| (name.to_owned(), text)).collect();
+    if cuda_backend(settings, arch) == Some(Backend::Clang) {
+        let users_texts = headers.iter().map(|header| header.text.as_c_str()).chain([source]);
+        let mut included: BTreeSet<String> =
+            users_texts.flat_map(|text| outside_files::included_names(&text.to_string_lossy())).collect();
+        included.retain(|name| checked_file_name(name).is_ok());
+        cuda::add_headers(&mut ours, set, &included);
+    }
+    for (name, text) in ours {
+        let is_replaced = settings.headers.iter().any(|(users_name, _)| *users_name == name);
         if !is_replaced {
-            headers.push(Header::new(name, text.as_bytes())?);
+            headers.push(Header::new(&name, text.as_bytes())?);
         }
     }
     Ok(headers)
+}
+
+/// Who compiles the source, if it is CUDA's. AMD's architectures are named `gfx…`.
+fn cuda_backend(settings: &Compiler, arch: &Arch) -> Option<Backend> {
+    settings.cuda.then(|| if arch.processor().starts_with("gfx") { Backend::Clang } else { Backend::Nvrtc })
 }
 
 /// This crate's options, and then the user's. `arch` takes the place of any architecture among the user's.
@@ -124,7 +145,11 @@ fn all_options(settings: &Compiler, arch: &Arch) -> Result<Vec<CString>> {
     for option in [&format!("--offload-arch={arch}"), "-std=c++17", "-include", PRELUDE] {
         options.push(non_empty_c_string(option)?);
     }
-    for option in &settings.options {
+    let users_options = match cuda_backend(settings, arch) {
+        Some(backend) => &nvcc::translate(&settings.options, backend)?,
+        None => &settings.options,
+    };
+    for option in users_options {
         if arch_in_option(option).is_none() {
             options.push(non_empty_c_string(option)?);
         }

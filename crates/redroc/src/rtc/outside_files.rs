@@ -38,6 +38,13 @@ pub(super) fn in_source(source: &str, is_supplied: impl Fn(&str) -> bool) -> boo
     other_operands.any(|operand| !names_known_header(operand.trim_start_matches(['(', ' '])))
 }
 
+/// The name in each of the source's `#include` directives that plainly has one.
+pub(super) fn included_names(source: &str) -> Vec<String> {
+    let code = logical_lines(source);
+    let operands = after_each(&code, "#").filter_map(|directive| skip_blanks(directive).strip_prefix("include"));
+    operands.filter_map(|operand| header_name(skip_blanks(operand))).map(str::to_owned).collect()
+}
+
 /// Whether one of the compiler's options may make it read a file.
 pub(super) fn in_option(option: &str) -> bool {
     // A macro cannot expand to a directive, so a definition counts only if it holds one of the other readers.

@@ -21,6 +21,8 @@ pub struct Compiler {
     /// The name expressions.
     pub(super) expressions: Vec<String>,
     pub(super) uncached: bool,
+    /// Whether the source is CUDA C++, and the options are nvcc's.
+    pub(super) cuda: bool,
 }
 
 impl Compiler {
@@ -52,8 +54,35 @@ impl Compiler {
     /// An option that clang does not know is an error. One behind `-mllvm` goes to LLVM unchecked,
     /// which ends the process with a message if it does not know it.
     pub fn option(mut self, option: impl Into<String>) -> Self {
-        self.options.push(option.into());
+        let mut option = option.into();
+        // For CUDA source this names one of NVIDIA's generations. `target` would take the long form for the GPU.
+        if self.cuda
+            && let Some(generation) = option.strip_prefix("--gpu-architecture=")
+        {
+            option = format!("-arch={generation}");
+        }
+        self.options.push(option);
         self
+    }
+
+    /// Takes the source for CUDA C++, and the [options](Self::option) for nvcc's. It needs HIP 6 or later.
+    ///
+    /// `cuda_fp16.h`, `cuda_bf16.h` and `cuda_fp8.h` are supplied, and a warp has 32 lanes on every GPU. Inline PTX,
+    /// CUTLASS and host code that launches a kernel are errors. The manual's `cuda-source.md` has the details.
+    ///
+    /// ```
+    /// let code = redroc::rtc::Compiler::new().cuda().option("--use_fast_math").compile(r#"
+    ///     #include <cuda_bf16.h>
+    ///     extern "C" __global__ void add_neighbour(__nv_bfloat16* x) {
+    ///         x[threadIdx.x] += __shfl_xor_sync(0xffffffff, x[threadIdx.x], 1);
+    ///     }"#)?;
+    /// assert!(code.kernel_names().eq(["add_neighbour"]));
+    /// # Ok::<(), redroc::Error>(())
+    /// ```
+    pub fn cuda(mut self) -> Self {
+        self.cuda = true;
+        let earlier_options = std::mem::take(&mut self.options);
+        earlier_options.into_iter().fold(self, Self::option)
     }
 
     /// Defines a macro.

@@ -48,6 +48,8 @@ fn conversions(table: &mut Table, format: Format, word: &str) {
     table.exact("A", first);
     table.exact(format!("__{word}2float(__double2{word}(a))"), first);
     table.exact(format!("__ushort_as_{word}(__{word}_as_short(A) ^ 0x8000)"), |input| -first(input));
+    table.exact("half(A)", |input| F16.nearest(first(input)));
+    table.exact("nv_bfloat16(A)", |input| BF16.nearest(first(input)));
     table.exact("(bool)A", |input| first(input) != 0.0);
     table.exact("(unsigned char)A", |input| first(input) as u8);
     table.exact("(int)A", |input| first(input) as i32);

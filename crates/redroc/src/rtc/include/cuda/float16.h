@@ -18,6 +18,7 @@ struct alignas(2) REDROC_ONE_RAW { unsigned short x; };
 struct alignas(4) REDROC_TWO_RAW { unsigned short x, y; };
 
 struct alignas(2) REDROC_ONE {
+    using Format = REDROC_FORMAT;
     unsigned short __x;
 
     REDROC_ONE() = default;
@@ -34,6 +35,9 @@ struct alignas(2) REDROC_ONE {
     REDROC_FROM(float) REDROC_FROM(double)
     REDROC_TO(char) REDROC_TO(signed char) REDROC_TO(unsigned char)
     REDROC_BOTH_SIGNS(short) REDROC_BOTH_SIGNS(int) REDROC_BOTH_SIGNS(long) REDROC_BOTH_SIGNS(long long)
+    // From the other 16-bit type.
+    template <class Other, class OtherFormat = typename Other::Format>
+    REDROC_INLINE explicit REDROC_ONE(const Other& other) : REDROC_ONE(OtherFormat::widen(other.__x)) {}
     REDROC_INLINE operator float() const { return REDROC_FORMAT::widen(__x); }
     REDROC_INLINE constexpr operator bool() const { return (__x & 0x7fff) != 0; }
 #undef REDROC_BOTH_SIGNS

@@ -126,9 +126,11 @@ impl Builder {
     ///
     /// # Panics
     ///
-    /// Always, with a message that says so. The original's signature has no other way to fail.
+    /// For every crate but candle's own, with a message that says why. The original's signature has no other way to fail.
     pub fn build_lib<P: Into<PathBuf>>(self, out_file: P) {
-        panic!("{}: {}", out_file.into().display(), source::NO_LIBRARY);
+        if let Err(error) = source::build_library(&out_file.into()) {
+            panic!("{error}");
+        }
     }
 
     /// Writes a `.ptx` file for each kernel, which holds its source.

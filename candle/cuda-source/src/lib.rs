@@ -12,6 +12,8 @@
 //! ```
 //!
 //! `cudarc/src/nvrtc.rs` reads it, so a change here needs a new version there.
+//!
+//! The published candle-kernels, which the older releases of candle use, gets something else: see [`PublishedKernels`].
 
 mod expand;
 mod options;
@@ -23,6 +25,7 @@ use std::{env, fs, io};
 
 use expand::Expander;
 use options::Options;
+use redroc_candle_releases::PublishedKernels;
 
 const MARKER: &str = "// redroc CUDA source, version 1";
 
@@ -30,7 +33,7 @@ const MARKER: &str = "// redroc CUDA source, version 1";
 pub const DEFAULT_COMPUTE_CAP: usize = 89;
 
 /// Why no static library is built.
-pub const NO_LIBRARY: &str = "redroc's stand-in cannot build a static library of CUDA code, since host launch code \
+const NO_LIBRARY: &str = "redroc's stand-in cannot build a static library of CUDA code, since host launch code \
     (<<<...>>>) is not supported on AMD GPUs; use `build_ptx`, and launch the kernels from Rust";
 
 /// One `.cu` file to build.
@@ -46,12 +49,14 @@ pub struct Kernel {
 ///
 /// # Errors
 ///
-/// If a file cannot be read or written, two kernels have the same stem, or an option is malformed.
+/// If a file cannot be read or written, two kernels have the same stem, an option is malformed, or the crate belongs to
+/// a release of candle that is not supported.
 pub fn build(kernels: &[Kernel], out_dir: &Path) -> io::Result<BTreeSet<PathBuf>> {
     fs::create_dir_all(out_dir).map_err(|error| about(out_dir, error))?;
     // The real builders give the program this variable. There is no toolkit for it to name.
     println!("cargo:rustc-env=CUDA_INCLUDE_DIR={}", out_dir.display());
 
+    let candles_own = PublishedKernels::being_built().map_err(io::Error::other)?;
     let mut stems = BTreeSet::new();
     let mut files_read = BTreeSet::new();
     for kernel in kernels {
@@ -59,11 +64,27 @@ pub fn build(kernels: &[Kernel], out_dir: &Path) -> io::Result<BTreeSet<PathBuf>
         if !stems.insert(stem) {
             return Err(about(&kernel.path, io::Error::other(format!("another kernel is also written to {stem}.ptx"))));
         }
-        let text = module_text(kernel, &mut files_read)?;
+        let text = match candles_own {
+            Some(candle) => candle.module_text(&kernel.path),
+            None => module_text(kernel, &mut files_read)?,
+        };
         write_if_changed(&out_dir.join(format!("{stem}.ptx")), &text)?;
     }
     files_read.iter().for_each(|path| watch(path));
     Ok(files_read)
+}
+
+/// Answers a request for a static library.
+///
+/// # Errors
+///
+/// For every crate but a supported candle-kernels, since such a library holds host launch code.
+pub fn build_library(file: &Path) -> io::Result<()> {
+    let written = match PublishedKernels::being_built().map_err(io::Error::other)? {
+        Some(candle) => candle.write_libraries(file),
+        None => Err(io::Error::other(NO_LIBRARY)),
+    };
+    written.map_err(|error| about(file, error))
 }
 
 fn module_text(kernel: &Kernel, files_read: &mut BTreeSet<PathBuf>) -> io::Result<String> {

@@ -200,9 +200,9 @@ impl KernelBuilder {
     ///
     /// # Errors
     ///
-    /// Always.
+    /// For every crate but candle's own.
     pub fn build_lib<P: Into<PathBuf>>(&self, out_file: P) -> Result<()> {
-        Err(Error::InvalidConfig(format!("{}: {}", out_file.into().display(), source::NO_LIBRARY)))
+        source::build_library(&out_file.into()).map_err(|error| Error::InvalidConfig(error.to_string()))
     }
 }
 

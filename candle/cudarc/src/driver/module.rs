@@ -2,7 +2,7 @@
 //!
 //! - A *built-in* module is one of candle's own. Its "source" is only a tag from the `candle-kernels`
 //!   stand-in, and each of its kernels is an adapter there, which calls `redroc-ops`.
-//! - Any other source is HIP C++ for a custom operation, and is compiled when it is loaded.
+//! - Any other source is HIP or CUDA C++ for a custom operation, and is compiled when it is loaded.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -39,7 +39,7 @@ pub(super) enum FunctionKind {
 }
 
 impl CudaContext {
-    /// Compiles HIP C++ for this GPU and loads it, or opens one of candle's own modules.
+    /// Compiles source for this GPU and loads it, or opens one of candle's own modules.
     ///
     /// # Errors
     ///

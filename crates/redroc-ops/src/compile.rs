@@ -3,6 +3,7 @@
 //! hipRTC reads all of HIP's device API before any source, which takes longer than compiling a typical kernel. These
 //! kernels use little of that API, and `include/intrinsics.h` has that part. So where hipRTC allows it, its own
 //! header is switched off, and ours takes its place. One small probe decides that for the whole process.
+//! A kernel pack may hold either form, and is asked before the probe, so that a packed kernel needs no hipRTC.
 
 use std::sync::OnceLock;
 
@@ -52,10 +53,19 @@ pub(crate) struct Instantiation<'a> {
 
 impl Instantiation<'_> {
     /// Compiles with a compiler whose target is already chosen. `arch` is that GPU's architecture.
-    pub fn compile(&self, mut compiler: Compiler, arch: &Arch) -> Result<CodeObject> {
-        if can_use_own_intrinsics(&compiler, arch)? {
-            compiler = without_hips_header(compiler).define("OWN_INTRINSICS", 1);
+    pub fn compile(&self, compiler: Compiler, arch: &Arch) -> Result<CodeObject> {
+        let with_hips_header = self.add_settings(compiler.clone());
+        let with_own_intrinsics = without_hips_header(with_hips_header.clone()).define("OWN_INTRINSICS", 1);
+        for form in [&with_own_intrinsics, &with_hips_header] {
+            if let Some(code) = form.__find_in_pack(self.file.text)? {
+                return Ok(code);
+            }
         }
+        let form = if can_use_own_intrinsics(&compiler, arch)? { with_own_intrinsics } else { with_hips_header };
+        form.compile(self.file.text)
+    }
+
+    fn add_settings(&self, mut compiler: Compiler) -> Compiler {
         for header in SHARED_HEADERS.iter().chain(self.headers) {
             compiler = compiler.header(header.name, header.text);
         }
@@ -65,7 +75,7 @@ impl Instantiation<'_> {
             compiler = compiler.define("WITH_F16", 1);
         }
         // Naming the instantiation makes hipRTC generate it from the template, and lets it be loaded by that name.
-        compiler.name(self.file.name).name_expression(self.name).compile(self.file.text)
+        compiler.name(self.file.name).name_expression(self.name)
     }
 }
 
@@ -84,9 +94,11 @@ fn can_use_own_intrinsics(compiler: &Compiler, arch: &Arch) -> Result<bool> {
     if let Some(&compiles) = PROBE_COMPILES.get() {
         return Ok(compiles);
     }
-    let compiles = match without_hips_header(compiler.clone()).header(INTRINSICS.name, INTRINSICS.text).compile(PROBE) {
+    let compiles = match without_hips_header(compiler.clone()).header(INTRINSICS.name, INTRINSICS.text).__probe(PROBE) {
         Ok(_) => true,
         Err(error) if error.kind() == ErrorKind::Compile => false,
+        // Without hipRTC the kernel's own compilation fails too, and its error names the kernel.
+        Err(error) if error.kind() == ErrorKind::Unavailable => return Ok(false),
         Err(error) => return Err(error),
     };
     Ok(*PROBE_COMPILES.get_or_init(|| compiles))

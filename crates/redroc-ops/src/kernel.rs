@@ -5,7 +5,8 @@
 //! [`grid`] and a list of [`Argument`]s.
 //!
 //! There are two levels of cache. A `Source` maps each name to a loaded kernel, and a hit there allocates
-//! nothing. On a miss, [`compile`](crate::compile) asks `redroc`'s compiler, which looks in its disk cache first.
+//! nothing. On a miss, [`compile`](crate::compile) asks `redroc`'s compiler, which looks in the installed packs and
+//! in its disk cache first.
 
 use std::cell::RefCell;
 use std::fmt::{self, Write};
@@ -79,7 +80,7 @@ impl<'f> From<&'f HipFunction> for Kernel<'f> {
     }
 }
 
-/// How many kernels this process has compiled or found in the disk cache.
+/// How many kernels this process has compiled, or found in the disk cache or in a pack.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct KernelStats {
@@ -89,13 +90,16 @@ pub struct KernelStats {
     pub compile_time: Duration,
     /// How many kernels came from the disk cache.
     pub cached: usize,
+    /// How many kernels came from a [pack](redroc::rtc::Pack).
+    pub packed: usize,
 }
 
-static STATS: Mutex<KernelStats> = Mutex::new(KernelStats { compiled: 0, compile_time: Duration::ZERO, cached: 0 });
+static STATS: Mutex<KernelStats> =
+    Mutex::new(KernelStats { compiled: 0, compile_time: Duration::ZERO, cached: 0, packed: 0 });
 /// The source and name of every instantiation that has been loaded, for [`compile_loaded`].
 static LOADED_NAMES: Mutex<Vec<(&Source, String)>> = Mutex::new(Vec::new());
 
-/// How many kernels this process has compiled or found in the disk cache so far.
+/// How many kernels this process has compiled, or found in the disk cache or in a pack, so far.
 pub fn kernel_stats() -> KernelStats {
     *STATS.lock()
 }
@@ -164,7 +168,9 @@ impl Source {
         let code = self.instantiation(name).compile(Compiler::new().device(context), &context.properties().arch)?;
 
         let mut stats = STATS.lock();
-        if code.was_cached() {
+        if code.was_packed() {
+            stats.packed += 1;
+        } else if code.was_cached() {
             stats.cached += 1;
         } else {
             stats.compiled += 1;
@@ -172,7 +178,13 @@ impl Source {
         }
         drop(stats);
         #[cfg(feature = "tracing")]
-        tracing::info!(kernel = name, from_disk_cache = code.was_cached(), time = ?start.elapsed(), "compiled");
+        tracing::info!(
+            kernel = name,
+            from_disk_cache = code.was_cached(),
+            from_pack = code.was_packed(),
+            time = ?start.elapsed(),
+            "compiled"
+        );
 
         context.load_module(&code)?.load_function(name)
     }

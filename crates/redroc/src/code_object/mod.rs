@@ -37,13 +37,25 @@ pub struct CodeObject {
     /// Name expressions (C++ names such as `axpy<float>`), each with the mangled symbol that it stands for.
     pub(crate) names: Vec<(String, String)>,
     pub(crate) cached: bool,
+    pub(crate) packed: bool,
+    /// False if the same compilation might give other code later, so that no pack may keep this.
+    #[allow(dead_code, reason = "only `rtc` reads it")]
+    pub(crate) may_be_kept: bool,
 }
 
 impl CodeObject {
     /// Checks an ELF file, and copies it. The result has no log and no name expressions.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let metadata = Arc::new(Metadata::read(bytes)?);
-        Ok(Self { bytes: bytes.into(), metadata, log: String::new(), names: Vec::new(), cached: false })
+        Ok(Self {
+            bytes: bytes.into(),
+            metadata,
+            log: String::new(),
+            names: Vec::new(),
+            cached: false,
+            packed: false,
+            may_be_kept: true,
+        })
     }
 
     /// The size of the exported symbol with this name, if there is one.
@@ -79,6 +91,11 @@ impl CodeObject {
     /// Whether the code came from the disk cache.
     pub fn was_cached(&self) -> bool {
         self.cached
+    }
+
+    /// Whether the code came from a kernel pack. It then has no log.
+    pub fn was_packed(&self) -> bool {
+        self.packed
     }
 }
 

@@ -12,19 +12,25 @@
 //! nothing here returns an error.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 
+use super::defence;
 use super::job::{Job, OPTION_VARIABLES, Output};
+use super::storage::{decode_parts, encode_parts, hexadecimal, replace_file};
 
 /// Part of every key, so that another layout's entries are never found. The number is the layout's version.
 const FORMAT: &[u8] = b"redroc rtc 5";
 /// The cache's size, an arbitrary 1 GiB. Beyond that size, the entries that were written longest ago are removed. A
 /// larger file is never read.
 const MAX_BYTES: u64 = 1 << 30;
+/// How much of hipRTC's file is hashed. That is all of it in HIP 6 and 7. HIP 5 has hipRTC inside its far larger
+/// runtime, whose build ID is near the start.
+const IDENTIFYING_BYTES: u64 = 1 << 20;
 /// This variable changes the code for RDNA, so it is part of the key.
 const WORKGROUP_MODE_VARIABLE: &str = "GPU_ENABLE_WGP_MODE";
 
@@ -34,45 +40,52 @@ pub(super) struct Entry {
     key: String,
 }
 
-/// Joins parts, each after its length as a little-endian `u64`. So different lists of parts never give the same bytes.
-fn encode_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    for part in parts {
-        bytes.extend((part.len() as u64).to_le_bytes());
-        bytes.extend(part);
-    }
-    bytes
+/// The values of the variables that affect the compiler's output. One that is not set has no part.
+pub(super) fn compiler_variables() -> Vec<u8> {
+    let value = |name| std::env::var_os(name).map(|value| value.into_encoded_bytes());
+    let names = OPTION_VARIABLES.into_iter().chain([WORKGROUP_MODE_VARIABLE]);
+    encode_parts(names.map(|name| encode_parts(value(name))))
 }
 
-/// Undoes [`encode_parts`]. It gives `None` if a length goes beyond the end.
-fn decode_parts(mut bytes: &[u8]) -> Option<Vec<&[u8]>> {
-    let mut parts = Vec::new();
-    while let Some((len, after_len)) = bytes.split_first_chunk() {
-        let len = usize::try_from(u64::from_le_bytes(*len)).ok()?;
-        let (part, rest) = after_len.split_at_checked(len)?;
-        parts.push(part);
-        bytes = rest;
-    }
-    Some(parts)
+/// Bytes that change with hipRTC's file: its path, its length, and a hash of its start. Its date is no part of them,
+/// since building or unpacking a container's image may change that.
+fn identity_of(library: &Path) -> io::Result<Vec<u8>> {
+    let path = library.canonicalize()?;
+    let file = fs::File::open(&path)?;
+    let len = file.metadata()?.len();
+    let mut start = Vec::new();
+    file.take(IDENTIFYING_BYTES).read_to_end(&mut start)?;
+    Ok(encode_parts([path.as_os_str().as_encoded_bytes(), &len.to_le_bytes(), &Sha256::digest(start)]))
 }
 
-/// A text that changes with the compiler: hipRTC's file, and the variables that affect its output.
-fn compiler_identity() -> Option<String> {
-    let library = redroc_sys::hiprtc::LIBRARY.load().ok()?.canonicalize().ok()?;
-    let file = library.metadata().ok()?;
-    let variables = (OPTION_VARIABLES.map(std::env::var_os), std::env::var_os(WORKGROUP_MODE_VARIABLE));
-    Some(format!("{:?}", (library, file.len(), file.modified().ok(), variables)))
+/// The [identity](identity_of) of the hipRTC that this process has loaded.
+fn compiler_identity() -> Option<&'static [u8]> {
+    static IDENTITY: OnceLock<Vec<u8>> = OnceLock::new();
+    if let Some(identity) = IDENTITY.get() {
+        return Some(identity);
+    }
+    let identity = identity_of(redroc_sys::hiprtc::LIBRARY.load().ok()?).ok()?;
+    Some(IDENTITY.get_or_init(|| identity))
 }
 
 /// The job's key, in hexadecimal. The architecture is among the job's options.
-fn key_of(job: &Job, compiler: &str) -> String {
+fn key_of(job: &Job, compiler: &[u8]) -> String {
     let headers = encode_parts(job.headers.iter().flat_map(|header| [header.name.as_bytes(), header.text.as_bytes()]));
     let options = encode_parts(job.options.iter().map(|option| option.as_bytes()));
     // These are the name expressions: kernels' names in C++, such as `sum<float>`.
     let expressions = encode_parts(job.expressions.iter().map(|expression| expression.as_bytes()));
-    let parts =
-        [FORMAT, compiler.as_bytes(), job.name.as_bytes(), job.source.as_bytes(), &headers, &options, &expressions];
-    Sha256::digest(encode_parts(parts)).iter().map(|byte| format!("{byte:02x}")).collect()
+    let parts = [
+        FORMAT,
+        &defence::REVISION.to_le_bytes(),
+        compiler,
+        &compiler_variables(),
+        job.name.as_bytes(),
+        job.source.as_bytes(),
+        &headers,
+        &options,
+        &expressions,
+    ];
+    hexadecimal(&Sha256::digest(encode_parts(parts)))
 }
 
 impl Entry {
@@ -81,7 +94,7 @@ impl Entry {
         if job.may_read_files() {
             return None;
         }
-        let key = key_of(job, &compiler_identity()?);
+        let key = key_of(job, compiler_identity()?);
         let path = crate::cache_dir().ok()?.join("rtc").join(&key);
         Some(Self { path, key })
     }
@@ -134,9 +147,7 @@ impl Entry {
         let body = encode_parts(parts);
 
         fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&[&self.checksum(&body)[..], &body].concat())?;
-        file.persist(&self.path)?;
+        replace_file(&self.path, &[&self.checksum(&body)[..], &body].concat())?;
         remove_oldest_files(folder, MAX_BYTES)
     }
 }
@@ -173,6 +184,8 @@ fn remove_oldest_files(folder: &Path, limit: u64) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use redroc_tests::{survives_damage, within_budget};
 
     use super::*;
@@ -197,6 +210,30 @@ mod tests {
         // A file over the limit is not even read: `within_budget` fails if more than a few megabytes are allocated.
         fs::File::options().write(true).open(&entry.path).unwrap().set_len(MAX_BYTES + 1).unwrap();
         assert!(within_budget(|| entry.read()).is_none());
+    }
+
+    #[test]
+    fn the_compiler_is_known_by_its_contents_and_not_by_its_date() {
+        let library = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&library, "one build").unwrap();
+        let identity = identity_of(library.path()).unwrap();
+        library.as_file().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        assert_eq!(identity_of(library.path()).unwrap(), identity);
+        fs::write(&library, "new build").unwrap();
+        assert_ne!(identity_of(library.path()).unwrap(), identity);
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn an_entry_is_as_readable_as_any_new_file() {
+        use std::os::unix::fs::MetadataExt;
+
+        let folder = tempfile::tempdir().unwrap();
+        let entry = Entry { path: folder.path().join("key"), key: "key".into() };
+        entry.write(&Output { code: Vec::new(), log: String::new(), symbols: Vec::new(), may_be_cached: true });
+        let usual_mode = fs::File::create(folder.path().join("usual")).unwrap().metadata().unwrap().mode();
+        // Only the owner may write to it, whatever the umask.
+        assert_eq!(entry.path.metadata().unwrap().mode(), usual_mode & !0o022);
     }
 
     #[test]

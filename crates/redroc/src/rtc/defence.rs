@@ -20,6 +20,9 @@ use crate::code_object::bitcode::{self, FIRST_FAULTY_LLVM, NO_OPTIMISER, SKIP_SL
 use crate::code_object::defences;
 use crate::{Arch, Error, ErrorKind, Result};
 
+/// Part of the keys of the disk cache and of packs. Raise it when a defence changes, so that older code is not served.
+pub(super) const REVISION: u32 = 1;
+
 /// Source whose one kernel is named after the compiler's version, as in `llvm_22`.
 const PROBE: &str = r#"
 #define JOIN(a, b) a##b

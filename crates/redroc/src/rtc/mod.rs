@@ -25,6 +25,8 @@
 //! compiler. Source that may include a file from disk is compiled every time. The cache keeps the
 //! newest 1 GiB, and a damaged entry is compiled again.
 //!
+//! A [`Pack`] holds compiled kernels to ship with a program, which then needs neither that cache nor hipRTC.
+//!
 //! Code is defended against three known miscompiles of LLVM, which the manual's `compiler-faults.md` describes.
 //!
 //! The compiler runs inside this process and can read its files, so compile only source that you trust.
@@ -33,9 +35,11 @@
 // A compilation passes through the modules in this order:
 //
 // 1. `target` chooses the architecture, and `job` checks the input and adds a set of `headers`.
-// 2. `cache` looks for the result on disk, unless `outside_files` finds that the job may read other files.
-//    `in_flight` lets threads with the same job share the remaining steps.
-// 3. `defence` chooses how to compile for this version of LLVM, and `program` calls hipRTC.
+// 2. `pack` looks for the result in the installed packs.
+// 3. `cache` looks for it on disk, unless `outside_files` finds that the job may read other files.
+//    `in_flight` lets threads with the same job share this step and the next.
+// 4. `defence` chooses how to compile for this version of LLVM, and `program` calls hipRTC.
+// 5. `stats` counts the result, and `pack` records it if the process is recording.
 
 mod cache;
 mod defence;
@@ -43,16 +47,22 @@ mod headers;
 mod in_flight;
 mod job;
 mod outside_files;
+mod pack;
 mod program;
 mod settings;
+mod stats;
+mod storage;
 mod target;
 
 use std::fmt::Display;
+use std::time::{Duration, Instant};
 
 use crate::{Arch, CodeObject, Error, ErrorKind, Result};
 use headers::HeaderSet;
 use job::{Job, Output};
+pub use pack::{Pack, PackedKernel, Recording};
 pub use settings::Compiler;
+pub use stats::{CompilerStats, compiler_stats};
 
 /// Compiles source for the first GPU, or for `HIP_ARCH` if that is set.
 ///
@@ -69,38 +79,79 @@ impl Compiler {
     /// # Errors
     ///
     /// - [`ErrorKind::Compile`] if the source does not compile. [`Error::log`] then holds the compiler's log.
-    /// - [`ErrorKind::Unavailable`] if hipRTC is missing, or there is neither a GPU nor an architecture to compile for.
+    /// - [`ErrorKind::Unavailable`] if hipRTC is missing and no installed [`Pack`] has the code, or if there is neither
+    ///   a GPU nor an architecture to compile for.
     /// - [`ErrorKind::InvalidArgument`] if a text holds a NUL, an option or a name is empty, a header's name is not a
     ///   plain relative path, or an architecture cannot be parsed.
     /// - [`ErrorKind::Io`] if the temporary folder cannot be written.
     /// - The [common errors](crate::hip#common-errors) of calls into HIP.
     pub fn compile(&self, source: impl AsRef<[u8]>) -> Result<CodeObject> {
-        crate::hip::process::refuse_after_fork()?;
         let source = source.as_ref();
-        // A job is all the input of one compilation. This one has the standard headers, and gives the cache's key even
-        // if another set of headers ends up being used.
-        let job = Job::new(self, &self.target()?, source)?;
+        let job = self.standard_job(source)?;
+        if let Some(code) = self.take_from_pack(&job)? {
+            return Ok(code);
+        }
+        pack::installed::check_may_compile(self, &job)?;
 
-        let entry = if self.uncached { None } else { cache::Entry::for_job(&job) };
-        match entry {
-            Some(entry) => in_flight::share(entry.key(), || self.read_or_compile(&entry, &job, source)),
-            None => job.code_object(self.try_each_header_set(&job.arch, source)?),
+        let start = Instant::now();
+        let code = self.compile_through_cache(&job, source)?;
+        stats::count(&code, start.elapsed());
+        pack::recording::record(self, &job, &code)?;
+        Ok(code)
+    }
+
+    /// Like [`compile`](Self::compile), but `None` unless an installed pack has the code.
+    #[doc(hidden)]
+    pub fn __find_in_pack(&self, source: &str) -> Result<Option<CodeObject>> {
+        if pack::installed::is_none() {
+            return Ok(None);
+        }
+        self.take_from_pack(&self.standard_job(source.as_bytes())?)
+    }
+
+    /// Compiles source in order to learn about this machine's hipRTC. So no pack serves or records it, and it is not
+    /// counted.
+    #[doc(hidden)]
+    pub fn __probe(&self, source: &str) -> Result<CodeObject> {
+        self.compile_through_cache(&self.standard_job(source.as_bytes())?, source.as_bytes())
+    }
+
+    /// A job is all the input of one compilation. This one has the standard headers, and gives the keys of the cache
+    /// and of packs even if another set of headers ends up being used.
+    fn standard_job(&self, source: &[u8]) -> Result<Job> {
+        crate::hip::process::refuse_after_fork()?;
+        Job::new(self, &self.target()?, source)
+    }
+
+    fn take_from_pack(&self, job: &Job) -> Result<Option<CodeObject>> {
+        let Some((code, kernel)) = pack::installed::find(self, job)? else { return Ok(None) };
+        stats::count(&code, Duration::ZERO);
+        pack::recording::record_packed(&kernel)?;
+        Ok(Some(code))
+    }
+
+    fn compile_through_cache(&self, job: &Job, source: &[u8]) -> Result<CodeObject> {
+        let entry = if self.uncached { None } else { cache::Entry::for_job(job) };
+        match &entry {
+            Some(entry) => in_flight::share(entry.key(), || self.read_or_compile(Some(entry), job, source)),
+            None => self.read_or_compile(None, job, source),
         }
     }
 
-    /// Takes the code from its entry in the cache, or else compiles it and writes the entry.
-    fn read_or_compile(&self, entry: &cache::Entry, job: &Job, source: &[u8]) -> Result<CodeObject> {
-        if let Some(output) = entry.read()
+    /// Takes the code from its entry in the cache, or else compiles it and writes the entry, if it has one.
+    fn read_or_compile(&self, entry: Option<&cache::Entry>, job: &Job, source: &[u8]) -> Result<CodeObject> {
+        if let Some(output) = entry.and_then(cache::Entry::read)
             && let Ok(code) = job.code_object(output)
         {
             return Ok(CodeObject { cached: true, ..code });
         }
 
         let output = self.try_each_header_set(&job.arch, source)?;
-        if output.may_be_cached {
+        let may_be_kept = output.may_be_cached;
+        if may_be_kept && let Some(entry) = entry {
             entry.write(&output);
         }
-        job.code_object(output)
+        Ok(CodeObject { may_be_kept, ..job.code_object(output)? })
     }
 
     /// Compiles with the first set of headers that suits the source.

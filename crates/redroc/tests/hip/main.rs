@@ -21,6 +21,7 @@ mod memory;
 mod miscompiles;
 mod misuse;
 mod modules;
+mod packs;
 mod process;
 mod rtc;
 mod several_gpus;

@@ -48,7 +48,8 @@ impl OwnKernels {
         Ok(self.loaded.lock().entry(key).or_insert(kernel).clone())
     }
 
-    /// Like [`get`](Self::get), but `None` if hipRTC is not installed, for a routine that has a slower way.
+    /// Like [`get`](Self::get), but `None` if there is no hipRTC and no pack has the kernel, for a routine that has a
+    /// slower way.
     #[cfg(any(feature = "blas", feature = "blaslt"))]
     pub fn get_if_compilable(
         &self,

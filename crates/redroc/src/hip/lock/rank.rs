@@ -72,6 +72,15 @@ pub(crate) enum Rank {
     /// The compilations that are running.
     #[allow(dead_code, reason = "only `rtc` has this lock")]
     RunningCompilations,
+    /// The counts of compiled, cached and packed kernels.
+    #[allow(dead_code, reason = "only `rtc` has this lock")]
+    CompilerStats,
+    /// The kernel packs that the program has installed.
+    #[allow(dead_code, reason = "only `rtc` has this lock")]
+    InstalledPacks,
+    /// The kernels that have been recorded for a pack.
+    #[allow(dead_code, reason = "only `rtc` has this lock")]
+    Recording,
     /// The thread that polls futures' events.
     PollingThread,
     /// The futures that the polling thread looks after.

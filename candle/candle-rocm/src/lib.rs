@@ -12,11 +12,18 @@
 //! assert_eq!(a.matmul(&a.t()?)?.dims(), [2, 2]);
 //! # Ok::<(), candle_rocm::Error>(())
 //! ```
+//!
+//! To ship a program, see [`check()`] and [`Pack`], and `docs/deployment.md`.
+
+mod check;
 
 use std::sync::Arc;
 
 pub use candle_core::*;
+pub use check::{Readiness, RocmLibrary, check};
+pub use redroc::hip::AllocatorStats;
 use redroc::hip::HipContext;
+pub use redroc::rtc::{CompilerStats, Pack, PackedKernel, Recording, compiler_stats};
 
 /// Opens the GPU with this number, counting from 0. candle calls it [`Device::Cuda`].
 ///
@@ -57,6 +64,15 @@ pub fn device_name(ordinal: usize) -> Result<String> {
 /// As for [`device`].
 pub fn total_vram(ordinal: usize) -> Result<usize> {
     Ok(context(ordinal)?.properties().total_memory)
+}
+
+/// What the allocator holds of a GPU's memory. Work that is only recorded has no memory yet, so synchronise first.
+///
+/// # Errors
+///
+/// As for [`device`].
+pub fn allocator_stats(ordinal: usize) -> Result<AllocatorStats> {
+    Ok(context(ordinal)?.allocator_stats())
 }
 
 fn context(ordinal: usize) -> Result<Arc<HipContext>> {

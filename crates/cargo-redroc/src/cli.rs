@@ -20,7 +20,7 @@ pub struct Cli {
     pub action: Action,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(group = ArgGroup::new("finds_races").multiple(true))]
 pub struct Options {
     /// What runs the kernels.
@@ -123,6 +123,8 @@ pub enum Action {
         #[arg(long, hide = true)]
         examine: bool,
     },
+    /// Run a program once on each GPU of --arch, and save the kernels that it uses as a pack.
+    Pack(crate::pack::Arguments),
     /// Check and time the GPU and ROCm's libraries, and print a report to paste into an issue.
     Selftest(crate::selftest::Arguments),
     /// Show each AMD GPU's memory, load, temperature, power, clocks, fan and processes.

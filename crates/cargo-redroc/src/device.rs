@@ -104,7 +104,7 @@ fn use_rocm(options: &Options, environment: &mut Environment) -> Result<String> 
 }
 
 /// The processor of each GPU to emulate. A single architecture is repeated for all the GPUs that `--gpus` asks for.
-fn emulated_gpus(options: &Options) -> Result<Vec<&str>> {
+pub fn emulated_gpus(options: &Options) -> Result<Vec<&str>> {
     let mut gpus: Vec<&str> = options.arch.iter().map(|arch| arch.processor()).collect();
     if let Some(unknown) = gpus.iter().find(|gpu| Target::named(gpu).is_none()) {
         let known: Vec<&str> = TARGETS.iter().map(|target| target.processor).collect();

@@ -10,13 +10,14 @@
 //! That takes two runs of this command. In the first, [`device`] chooses the device, has [`fetch`] download ROCm
 //! and [`carried`] unpack a device library as needed, and puts the choice in environment variables. Cargo then builds,
 //! and runs this command again for each program, as `cargo-redroc start PROGRAM`. There [`start`] reads the variables
-//! and executes the program. [`doctor`], [`selftest`] and [`smi`] are subcommands of their own.
+//! and executes the program. [`doctor`], [`pack`], [`selftest`] and [`smi`] are subcommands of their own.
 
 mod carried;
 mod cli;
 mod device;
 mod doctor;
 mod fetch;
+mod pack;
 mod selftest;
 mod smi;
 mod start;
@@ -63,6 +64,7 @@ fn run(Cli { options, action }: Cli) -> Result<ExitCode> {
             );
             doctor::run(json, examine)
         }
+        Action::Pack(arguments) => pack::run(&options, &arguments),
         Action::Selftest(arguments) => selftest::run(&options, &arguments),
         Action::Smi { json, here } => smi::run(&options, json, here),
     }

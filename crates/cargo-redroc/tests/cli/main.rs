@@ -6,6 +6,7 @@ mod damaged_cache;
 mod doctor;
 mod fetch;
 mod integrated_gpu;
+mod pack;
 mod programs;
 mod smi;
 

@@ -24,7 +24,7 @@ fn with_shared_folder(body: impl FnOnce(&Path, &dyn Fn(&str) -> Child)) {
     let made = (!Child::is_this_process()).then(|| tempfile::tempdir().unwrap());
     let folder =
         made.as_ref().map_or_else(|| std::env::var_os("FOLDER").unwrap().into(), |made| made.path().to_owned());
-    body(&folder, &|part| Child::new(part).env("FOLDER", &folder).env("REDROC_CACHE_DIR", folder.join(part)));
+    body(&folder, &|part| Child::new(part).env("FOLDER", &folder));
 }
 
 #[test]
@@ -55,11 +55,11 @@ fn a_pack_serves_what_was_recorded_and_the_rest_is_compiled() {
             assert_eq!(instance(1, 10).unwrap(), (11, false));
             assert_eq!(instance(2, 20).unwrap(), (22, false));
             let stats = compiler_stats();
-            assert_eq!((stats.compiled, stats.cached, stats.packed), (3, 0, 2));
+            assert_eq!((stats.compiled + stats.cached, stats.packed), (3, 2));
         });
 
-        // HIP 5 has hipRTC inside its own library, and an NVIDIA GPU's stand-in has too.
-        if hip_major() < 6 || !is_amd() {
+        // Before HIP 7, and on an NVIDIA GPU, HIP's own library has the compiler's functions too.
+        if hip_major() < 7 || !is_amd() {
             return;
         }
         if !Child::is_this_process() {

@@ -103,7 +103,10 @@ pub fn check(ordinal: usize) -> Result<Readiness> {
     let context = crate::context(ordinal)?;
     let version = redroc::hip::version().map_err(Error::wrap)?;
     let properties = context.properties();
-    let gpu = format!("GPU {ordinal}: {} ({}), under HIP {version}", properties.name, properties.arch);
+    let gpu = format!(
+        "GPU {ordinal}: {}, {} with {} multiprocessors, under HIP {version}",
+        properties.name, properties.arch, properties.multiprocessors
+    );
     run_small_kernel(ordinal)?;
 
     // Making a handle also finds a library that loads, but has no kernels for this GPU.

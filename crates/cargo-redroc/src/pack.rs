@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -17,8 +18,9 @@ use redroc::rtc::{Pack, Recording};
 use crate::cli::{Options, Program};
 use crate::device;
 
-/// Lists the libraries that `redroc` is to treat as missing. Programs of every release read it, so it must not change.
+// `redroc`'s `hip/target_machine.rs` reads these two.
 const WITHOUT_VARIABLE: &str = "REDROC_RECORDING_WITHOUT";
+const MULTIPROCESSORS_VARIABLE: &str = "REDROC_RECORDING_MULTIPROCESSORS";
 
 #[derive(Args)]
 pub struct Arguments {
@@ -31,6 +33,9 @@ pub struct Arguments {
     /// Record as on a machine that lacks these libraries, where redroc's own kernels do their work.
     #[arg(long, value_name = "LIBRARY", value_delimiter = ',', value_parser = ["rocblas", "hipblaslt"])]
     without: Vec<String>,
+    /// Record once for each of these numbers of multiprocessors, in place of the GPU's own.
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    multiprocessors: Vec<NonZeroU16>,
     #[command(flatten)]
     program: Program,
 }
@@ -42,9 +47,15 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<ExitCode> {
     check_writable(output).with_context(|| format!("cannot write {}", output.display()))?;
     let mut pack = if arguments.append && output.exists() { Pack::read(output)? } else { Pack::new() };
 
+    let counts = match &arguments.multiprocessors[..] {
+        [] => vec![None],
+        counts => counts.iter().copied().map(Some).collect(),
+    };
     for options in &runs {
-        let recorded = record(options, arguments).with_context(|| format!("{} was not written", output.display()))?;
-        pack.merge(&recorded)?;
+        for &multiprocessors in &counts {
+            let recorded = record(options, multiprocessors, arguments);
+            pack.merge(&recorded.with_context(|| format!("{} was not written", output.display()))?)?;
+        }
     }
     pack.write(output)?;
     eprintln!("redroc: {} ({}) has {}", output.display(), ByteSize(output.metadata()?.len()), summary(&pack));
@@ -71,11 +82,14 @@ fn check_writable(output: &Path) -> Result<()> {
 }
 
 /// Runs the program on one device, and returns the kernels that it used.
-fn record(options: &Options, arguments: &Arguments) -> Result<Pack> {
+fn record(options: &Options, multiprocessors: Option<NonZeroU16>, arguments: &Arguments) -> Result<Pack> {
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let mut environment = device::prepare(options)?;
     environment.set(Recording::__FOLDER_VARIABLE, std::path::absolute(folder.path())?);
     environment.set(WITHOUT_VARIABLE, arguments.without.join(","));
+    if let Some(count) = multiprocessors {
+        environment.set(MULTIPROCESSORS_VARIABLE, count.to_string());
+    }
     // The code gets only the features that were asked for, and not the emulated GPU's. So `gfx90a` serves every such
     // card, whatever its settings of `xnack` and `sramecc`.
     if let [arch] = &options.arch[..] {

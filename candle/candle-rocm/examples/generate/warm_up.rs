@@ -1,15 +1,16 @@
 //! Runs made-up prompts, so that a recording has the kernels for prompts that it has never seen.
 //!
 //! A kernel is chosen by its tensors' sizes and alignment, and never by their values. Each of the shortest prompts may
-//! have kernels of its own. Above those, a kernel serves a range of lengths, and may differ for lengths that are odd.
+//! have kernels of its own. Above those, a kernel serves a range of lengths. A range often starts just after a round
+//! number, and a kernel may differ for lengths that are odd.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::model::Model;
 
 /// Up to here, every length is run. Products and attention of up to eight rows have kernels of their own.
 const LONGEST_SHORT_PROMPT: usize = 12;
-/// The first step after a prompt starts the key-value cache's growth, and later ones extend it in place.
+/// The first steps after a prompt may move the key-value cache, and later ones extend it in place.
 const DECODING_STEPS: usize = 3;
 
 /// All short lengths, and then two lengths for each doubling with the odd one after each, up to `longest`.
@@ -28,14 +29,18 @@ pub fn sampled_lengths(longest: usize) -> Vec<usize> {
 pub fn run(model: &Model, lengths: impl IntoIterator<Item = usize>) -> Result<()> {
     for length in lengths {
         let before = candle_rocm::compiler_stats();
-        let mut model = model.clone();
-        let mut token = model.next_token(&vec![0; length])?;
-        for _ in 0..DECODING_STEPS {
-            token = model.next_token(&[token])?;
-        }
+        answer(model.clone(), length).with_context(|| format!("cannot warm up for a prompt of {length} tokens"))?;
         if candle_rocm::compiler_stats() != before {
             eprintln!("warm-up: a prompt of {length} tokens needed more kernels");
         }
+    }
+    Ok(())
+}
+
+fn answer(mut model: Model, length: usize) -> Result<()> {
+    let mut token = model.next_token(&vec![0; length])?;
+    for _ in 0..DECODING_STEPS {
+        token = model.next_token(&[token])?;
     }
     Ok(())
 }

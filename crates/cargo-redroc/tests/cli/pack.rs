@@ -11,7 +11,7 @@ use crate::{fails, redroc};
 /// Compiles a kernel whose name depends on the GPU, as a tensor kernel's may.
 fn use_kernel_for_this_gpu() -> redroc::CodeObject {
     let context = HipContext::new(0).unwrap();
-    let name = format!("k<{}>", context.properties().warp_size);
+    let name = format!("k<{}>", context.properties().multiprocessors);
     let code = Compiler::new().name_expression(&name).compile("template <int N> __global__ void k() {}").unwrap();
     context.load_module(&code).unwrap().load_function(&name).unwrap();
     code
@@ -29,7 +29,8 @@ fn each_gpu_gets_the_kernels_that_the_program_uses_there() {
     let pack_path = folder.as_ref().map_or("k.pack".into(), |folder| folder.path().join("k.pack"));
 
     child("record", "--arch gfx1100,gfx90a pack --output k.pack --").run(|| drop(use_kernel_for_this_gpu()));
-    let appended = child("append", "--arch gfx1201 pack --append --without rocblas --output k.pack --").run(|| {
+    let appending = "--arch gfx1201 pack --append --without rocblas --multiprocessors 7,9 --output k.pack --";
+    let appended = child("append", appending).run(|| {
         use_kernel_for_this_gpu();
         assert_refused(redroc::blas::RocBlas::new(HipContext::new(0).unwrap().default_stream()), &["hidden"]);
     });
@@ -40,13 +41,13 @@ fn each_gpu_gets_the_kernels_that_the_program_uses_there() {
     });
 
     let summary = appended.unwrap().stderr;
-    assert!(summary.contains("has 1 kernel for gfx1100, 1 kernel for gfx1201, 1 kernel for gfx90a"), "{summary}");
+    assert!(summary.contains("has 1 kernel for gfx1100, 2 kernels for gfx1201, 1 kernel for gfx90a"), "{summary}");
     let pack = Pack::read(&pack_path).unwrap();
     let mut contents = Vec::from_iter(pack.kernels().map(|kernel| format!("{}: {}", kernel.arch(), kernel.name())));
     contents.sort();
     // The emulated gfx90a has settings of `sramecc` and `xnack`, which its code must not depend on.
-    let expected = ["gfx1100: k<32>", "gfx1201: k<32>", "gfx90a: k<64>"].map(|start| format!("{start} in kernel.hip"));
-    assert_eq!(contents, expected);
+    let expected = ["gfx1100: k<48>", "gfx1201: k<7>", "gfx1201: k<9>", "gfx90a: k<104>"];
+    assert_eq!(contents, expected.map(|start| format!("{start} in kernel.hip")));
 }
 
 #[test]

@@ -19,13 +19,7 @@ pub(crate) fn load(library: &'static redroc_sys::Library) -> crate::Result<&'sta
     super::call::check_may_use_gpu()?;
     let is_loaded = LOADED.lock().contains(&library.name());
     if !is_loaded {
-        // `cargo redroc pack --without` lists libraries here, in order to record the kernels that run in their place.
-        let hidden = std::env::var("REDROC_RECORDING_WITHOUT").unwrap_or_default();
-        if hidden.split(',').any(|name| name == library.name()) {
-            let message = format!("the ROCm library {} is hidden by `cargo redroc pack --without`", library.name());
-            return Err(crate::Error::new(crate::ErrorKind::Unavailable, message));
-        }
-
+        super::target_machine::check_has(library)?;
         let _exclusive = COMPILER_OR_LOADER.write();
         // An exit of the process waits for this guard, so it cannot destroy ROCm's state during the load.
         let _in_progress = process::CallInProgress::begin()?;

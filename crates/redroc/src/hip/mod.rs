@@ -85,6 +85,7 @@ pub(crate) mod process;
 mod properties;
 mod release;
 mod stream;
+mod target_machine;
 pub(crate) mod temporary_folder;
 
 pub use bytemuck::{NoUninit, Pod};

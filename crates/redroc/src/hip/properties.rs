@@ -1,6 +1,7 @@
 //! A GPU's name, architecture and limits. A context reads them from HIP once, and launches are checked against them.
 
 use super::call::c_text;
+use super::target_machine;
 use crate::{Arch, Result};
 
 /// The fixed facts about one GPU.
@@ -52,7 +53,7 @@ impl DeviceProperties {
                     name: c_text(&$raw.name),
                     arch: c_text(&$raw.gcnArchName).parse()?,
                     total_memory: $raw.totalGlobalMem,
-                    multiprocessors: $raw.multiProcessorCount as u32,
+                    multiprocessors: target_machine::multiprocessors().unwrap_or($raw.multiProcessorCount as u32),
                     warp_size: $raw.warpSize as u32,
                     max_threads_per_block: $raw.maxThreadsPerBlock as u32,
                     max_block_dim: $raw.maxThreadsDim.map(|limit| limit as u32),

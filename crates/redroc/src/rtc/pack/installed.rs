@@ -89,7 +89,8 @@ impl Pack {
                     record it again with this build of the program"
                 .into();
         }
-        "Record the pack again with a run that does this work, at these sizes and with this machine's maths libraries"
+        "Record the pack again with a run that does this work at these sizes, \
+         and with this machine's maths libraries and number of multiprocessors"
             .into()
     }
 }

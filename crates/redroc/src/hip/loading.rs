@@ -19,6 +19,7 @@ pub(crate) fn load(library: &'static redroc_sys::Library) -> crate::Result<&'sta
     super::call::check_may_use_gpu()?;
     let is_loaded = LOADED.lock().contains(&library.name());
     if !is_loaded {
+        super::target_machine::check_has(library)?;
         let _exclusive = COMPILER_OR_LOADER.write();
         // An exit of the process waits for this guard, so it cannot destroy ROCm's state during the load.
         let _in_progress = process::CallInProgress::begin()?;

@@ -105,15 +105,8 @@ pub enum Action {
     Exec(Program),
     /// From inside a program that runs under `cargo redroc`, start another on the same device.
     Start(Program),
-    /// Unpack Debian's ROCm packages into the cache, and print the folder.
-    Fetch {
-        /// hip, rocblas, hipblaslt, rocfft, rocrand, rocsolver, rocsparse, miopen, smi, or all. HIP always comes.
-        #[arg(value_name = "LIBRARY")]
-        libraries: Vec<String>,
-        /// A further Debian package to unpack, with its dependencies.
-        #[arg(long, value_name = "PACKAGE")]
-        deb: Vec<String>,
-    },
+    #[command(flatten)]
+    Fetching(crate::fetch::Command),
     /// Report what a program would find on this machine, and how to mend what is wrong.
     Doctor {
         /// Print JSON.

@@ -50,12 +50,7 @@ fn run(Cli { options, action }: Cli) -> Result<ExitCode> {
             Err(start::exec(command.args(program.command)))
         }
         Action::Start(program) => Err(start::exec(&mut start::command(&program.command)?)),
-        Action::Fetch { libraries, deb } => {
-            let source = fetch::Source::from_options(&options)?;
-            let root = fetch::fetch(&source, &libraries, &deb)?;
-            println!("{}", root.display());
-            Ok(ExitCode::SUCCESS)
-        }
+        Action::Fetching(command) => command.run(&options),
         Action::Doctor { json, examine } => {
             ensure!(
                 !options.makes_a_choice(),

@@ -9,6 +9,7 @@
 //! is to build its root from the unpacked packages, and make that root the current one.
 
 mod apt;
+mod commands;
 mod contents;
 mod progress;
 mod store;
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cli::Options;
 use apt::{Apt, Package};
+pub use commands::Command;
 pub use contents::LIBRARY_FOLDER;
 use store::{Record, Store};
 

@@ -30,6 +30,8 @@ impl Key {
             name: _,
             options: _,
             expressions: _,
+            // It shows in the job's headers and options.
+            cuda: _,
             // These only choose the architecture, and where to look for the code.
             arch: _,
             device_arch: _,

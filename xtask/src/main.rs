@@ -5,6 +5,7 @@ mod api;
 mod bindings;
 mod candle;
 mod conformance;
+mod cubecl;
 mod hub;
 #[cfg(feature = "generate")]
 mod isa_tables;
@@ -31,6 +32,8 @@ enum Task {
     CandlePrograms(candle::programs::Options),
     /// Check that unsupported releases of candle fail early, and that the older ones resolve.
     CandleReleases,
+    /// Run the runtime tests of cubecl, on which burn rests, on an emulated GPU.
+    Cubecl(cubecl::Options),
     /// Compare each library's public API with its list in api/.
     Api(api::Options),
     /// Package the crates, and install and use them from outside the checkout, as packages and by git.
@@ -50,6 +53,7 @@ fn main() -> Result<()> {
         Task::CandleProject(options) => candle::new_project::check(&options),
         Task::CandlePrograms(options) => candle::programs::check(&options),
         Task::CandleReleases => candle::releases::check(),
+        Task::Cubecl(options) => cubecl::check(&options),
         Task::Api(options) => api::check(&options),
         Task::Package => package::check(),
         Task::RustSrc => rust_src::ensure().map(|library| println!("{}", library.display())),

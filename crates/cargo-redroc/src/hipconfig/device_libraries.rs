@@ -1,7 +1,7 @@
 //! Fetches ROCm's device libraries for a program that compiles kernels with cubecl's own LLVM.
 //!
-//! These are the bitcode files, such as `ocml.bc`, that hold a kernel's maths functions. hipRTC has them built in, so HIP
-//! comes without them. From release 0.11, cubecl links them itself, from the folder that [`VARIABLE`] names.
+//! These are the bitcode files, such as `ocml.bc`, that hold a kernel's maths functions. hipRTC has them built in, so
+//! HIP comes without them. From release 0.11, cubecl links them itself, from the folder that [`VARIABLE`] names.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

@@ -1,7 +1,7 @@
 //! Tells whether the project that cargo is about to build has a build script that asks `hipconfig`.
 //!
-//! The answer is in the project's lock file. Usually that is only read. If it is missing or older than a manifest, cargo
-//! first brings it up to date, as the build would do a moment later.
+//! The answer is in the project's lock file. Usually that is only read. If it is missing or older than a manifest,
+//! cargo first brings it up to date, as the build would do a moment later.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;

@@ -7,6 +7,8 @@ struct Package<'a> {
     version: &'a str,
     /// Whether it comes from a registry, and so is no stand-in.
     is_published: bool,
+    /// For candle-core, whether anything asks for its feature `cuda`.
+    uses_kernels: bool,
 }
 
 impl<'a> Package<'a> {
@@ -15,7 +17,8 @@ impl<'a> Package<'a> {
         let field =
             |key: &str| entry.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(" = \"")?.strip_suffix('"'));
         let is_published = field("source").is_some_and(|source| !source.starts_with("git+"));
-        Some(Self { name: field("name")?, version: field("version")?, is_published })
+        let uses_kernels = entry.lines().any(|dependency| dependency.starts_with(" \"candle-kernels"));
+        Some(Self { name: field("name")?, version: field("version")?, is_published, uses_kernels })
     }
 }
 
@@ -31,9 +34,8 @@ pub(crate) fn check(text: &str) -> Result<(), String> {
     let is_unpatched = |name: &str, versions: &str| {
         published().any(|package| package.name == name && package.version.starts_with(versions))
     };
-    // candle-kernels is in the file only if something asks for candle's feature `cuda`.
-    for kernels in published().filter(|package| package.name == "candle-kernels") {
-        support::check(kernels.version, is_unpatched)?;
+    for candle in published().filter(|package| package.name == "candle-core" && package.uses_kernels) {
+        support::check(candle.version, is_unpatched)?;
     }
     Ok(())
 }
@@ -42,27 +44,31 @@ pub(crate) fn check(text: &str) -> Result<(), String> {
 mod tests {
     use super::*;
 
-    fn lock_file(published: &[(&str, &str)]) -> String {
-        let entry = |table, name, version, source| {
-            format!("[[{table}]]\r\nname = \"{name}\"\r\nversion = \"{version}\"\r\nsource = \"{source}+url\"\r\n\r\n")
-        };
-        let mut text = entry("package", env!("CARGO_PKG_NAME"), "0.0.0", "git");
-        text += &entry("package", "candle-kernels", "0.11.1", "git");
-        text.extend(published.iter().map(|&(name, version)| entry("package", name, version, "registry")));
-        text + &entry("patch.unused", "candle-kernels", "0.7.0", "registry")
+    fn entry(name: &str, version: &str, source: &str) -> String {
+        format!("[[package]]\r\nname = \"{name}\"\r\nversion = \"{version}\"\r\nsource = \"{source}+url\"\r\n")
+    }
+
+    /// A project on the GPU with this release of candle, and with these other published crates.
+    fn lock_file(candle: &str, published: &[(&str, &str)]) -> String {
+        let mut text = entry(env!("CARGO_PKG_NAME"), "0.0.0", "git") + &entry("candle-kernels", "0.11.1", "git");
+        text.extend(published.iter().map(|&(name, version)| entry(name, version, "registry")));
+        text += &entry("candle-core", candle, "registry");
+        text += "dependencies = [\r\n \"candle-kernels 0.9.2\",\r\n]\r\n";
+        text + &entry("cudarc", "0.19.0", "registry").replace("package", "patch.unused")
     }
 
     #[test]
     fn patched_releases_pass() {
-        assert_eq!(check(&lock_file(&[("candle-core", "0.8.4"), ("cudaforge", "0.1.6")])), Ok(()));
-        assert_eq!(check(&lock_file(&[("candle-kernels", "0.9.2"), ("float8", "0.7.0")])), Ok(()));
-        assert_eq!(check(&lock_file(&[("candle-kernels", "0.10.1"), ("cudarc", "0.16.6")])), Ok(()));
+        // The older candle here does not use the GPU.
+        assert_eq!(check(&lock_file("0.11.1", &[("candle-core", "0.8.4"), ("cudaforge", "0.1.6")])), Ok(()));
+        assert_eq!(check(&lock_file("0.9.2", &[("candle-kernels", "0.9.2"), ("float8", "0.7.0")])), Ok(()));
+        assert_eq!(check(&lock_file("0.10.1", &[("candle-kernels", "0.10.2"), ("cudarc", "0.16.6")])), Ok(()));
     }
 
     #[test]
     fn other_releases_are_named() {
         for version in ["0.8.4", "0.9.1", "0.9.2-alpha.1", "0.11.2", "0.12.0"] {
-            let error = check(&lock_file(&[("candle-kernels", "0.10.2"), ("candle-kernels", version)])).unwrap_err();
+            let error = check(&lock_file(version, &[("candle-kernels", "0.9.2")])).unwrap_err();
             assert!(error.contains(&format!("does not support candle {version}.")), "{error}");
         }
     }
@@ -77,14 +83,13 @@ mod tests {
             ("0.11.0", ("candle-kernels", "0.11.0")),
         ];
         for (version, unpatched) in cases {
-            let error = check(&lock_file(&[("candle-kernels", version), unpatched])).unwrap_err();
+            let error = check(&lock_file(version, &[unpatched])).unwrap_err();
             assert!(error.contains(&format!("`cargo update {}`", unpatched.0)), "{error}");
         }
     }
 
     #[test]
     fn another_projects_file_passes() {
-        let text = lock_file(&[("candle-kernels", "0.8.4")]).replace(env!("CARGO_PKG_NAME"), "other");
-        assert_eq!(check(&text), Ok(()));
+        assert_eq!(check(&lock_file("0.8.4", &[]).replace(env!("CARGO_PKG_NAME"), "other")), Ok(()));
     }
 }

@@ -1,4 +1,4 @@
-//! The table of supported releases. A release is known by its version of candle-kernels, which is candle's own.
+//! The table of supported releases of candle.
 
 /// Releases of candle that need the same stand-ins.
 struct Series {

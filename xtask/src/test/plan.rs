@@ -292,6 +292,13 @@ fn runtime() -> Vec<Suite> {
             .full([CDNA_3])
             .full(every_combination)
             .hardware(),
+        Suite::tests(Runtime, "cuda-source", "--test cuda", "--skip candle::")
+            .ci([RDNA])
+            .full(CHECKED)
+            .full([ROCM_6])
+            .hardware(),
+        Suite::tests(Runtime, "cuda-source-64-lanes", "--test cuda", "warps:: candle::reduce").ci([CDNA]),
+        Suite::tests(Runtime, "cuda-source-candle", "--test cuda", "candle::").full(CHECKED).full([ROCM_6]).hardware(),
         Suite::test(Runtime, "loader").with_own_gpus().ci([RDNA]).full(THOROUGH),
     ]
 }

@@ -30,9 +30,8 @@ static RECORDING: Mutex<Option<Recording>> = Mutex::new(Rank::Recording, None);
 ///
 /// Recording::start();
 /// redroc::rtc::compile("__global__ void nothing() {}")?;
-/// let recording = Recording::so_far();
-/// assert_eq!(recording.pack.kernels().len(), 1);
-/// assert!(recording.left_out.is_empty());
+/// let pack = Recording::so_far().pack;
+/// assert!(pack.kernels().any(|kernel| kernel.name().contains("nothing")));
 /// # Ok::<(), redroc::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]

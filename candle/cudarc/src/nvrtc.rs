@@ -160,8 +160,10 @@ fn is_own_header_folder(folder: &Path) -> bool {
 /// If there is no GPU or no hipRTC, if the source is really PTX, or if it does not compile.
 pub fn compile_ptx(source: impl AsRef<str>) -> Result<Ptx, CompileError> {
     let source = source.as_ref();
+    // Without hipRTC, a kernel pack may still hold the source as CUDA.
+    let may_be_cuda = |error: &CompileError| matches!(error.kind(), Some(ErrorKind::Compile | ErrorKind::Unavailable));
     match checked(Ptx::from_src(source)) {
-        Err(hip_error) if hip_error.kind() == Some(ErrorKind::Compile) && !source.starts_with(CUDA_MARKER) => {
+        Err(hip_error) if may_be_cuda(&hip_error) && !source.starts_with(CUDA_MARKER) => {
             // If neither works, the error that helps is the one for the language that the source seems to be in.
             let seems_cuda = ["cuda", "CUDA", "_sync(", "<<<"].iter().any(|word| source.contains(word));
             let outcome = compile_ptx_with_opts(source, CompileOptions::default());

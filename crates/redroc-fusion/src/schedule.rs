@@ -134,3 +134,31 @@ fn finish(Lane { values, parked, .. }: &Lane) -> impl Iterator<Item = Due> {
     let all = values.iter().rev().chain(parked.iter().map(|(id, _)| id));
     unripe.copied().map(Due::Ripe).chain(all.copied().map(Due::Old))
 }
+
+#[cfg(test)]
+mod tests {
+    use slotmap::SlotMap;
+
+    use super::*;
+
+    #[test]
+    fn a_parked_run_counts_as_one_value_and_grows_old_together() {
+        let mut ids = SlotMap::<ValueId, ()>::with_key();
+        let mut schedule = Schedule::default();
+        let mut due = Vec::new();
+        let thread = Thread::current();
+        let images = ids.insert(());
+        let groups = Vec::from_iter((0..1000).map(|_| ids.insert(())));
+        for &group in &groups {
+            schedule.park(thread, group, images, &mut due);
+        }
+        for _ in 0..LOOKAHEAD + PATIENCE {
+            schedule.add(thread, ids.insert(()), &mut due);
+        }
+        assert!(due.iter().all(|due| matches!(due, Due::Ripe(id) if !groups.contains(id))));
+
+        due.clear();
+        schedule.add(thread, ids.insert(()), &mut due);
+        assert!(groups.iter().all(|group| due.iter().any(|due| matches!(due, Due::Old(id) if id == group))));
+    }
+}

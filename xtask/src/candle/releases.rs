@@ -39,7 +39,7 @@ pub fn check() -> Result<()> {
 
     let dependency = code_block("Releases of candle", "toml")?;
     for (suffix, version) in [("0_10", "0.10.2"), ("0_9", "0.9.2")] {
-        let (resolved, log) = cargo_on_new_project(&(dependency.replace("0_10", suffix) + &patch), "tree")?;
+        let (resolved, log) = cargo_on_new_project(&(dependency.replace("0_10", suffix) + &patch), "tree --quiet")?;
         let has_only_that = log.split("candle-core v").skip(1).all(|rest| rest.starts_with(version));
         ensure!(resolved && log.contains("candle-core v") && has_only_that, "for {version}, cargo said:\n{log}");
     }

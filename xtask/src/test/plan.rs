@@ -237,6 +237,8 @@ fn candle() -> Vec<Suite> {
         tests("candle-counts", "--test decoding --test flash_attn --test fusion", "emulated_").ci([RDNA]).full([CDNA]),
         tests("candle-decoding-whole-sweep", "--test decoding", "--ignored").full([RDNA, CDNA, RDNA_4]),
         tests("candle-quantized-llama", "--test quantized_llama", "").ci([RDNA, RDNA_CHECKED]).full([CDNA]).hardware(),
+        tests("candle-deployment", "--test deployment", "").with_own_gpus().ci([RDNA]).full([CDNA]),
+        tests("candle-container", "--test deployment", "--ignored").full([RDNA]),
         tests("candle-doctests", "--doc", "").ci([RDNA]).full([CDNA]).hardware(),
         tests("candle-large-quantized", "--test gpu", "--ignored quantized").full([RDNA]),
         tests("candle-smoke", "--test gpu --test decoding", "smoke the_main_architectures_agree")

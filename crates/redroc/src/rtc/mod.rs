@@ -19,7 +19,7 @@
 //!
 //! HIP's built-ins, `__half`, `assert`, `NULL`, `INFINITY` and the fixed-width integer types need no `#include`.
 //! The standard headers that kernels use, such as `<cmath>`, `<limits>` and `<type_traits>`, are supplied, so
-//! the machine needs no C++ compiler. `docs/runtime.md` lists them.
+//! the machine needs no C++ compiler. `docs/runtime.md` lists them. [`Compiler::cuda`] takes CUDA C++.
 //!
 //! Results are cached under [`cache_dir`](crate::cache_dir), by source, options, architecture and
 //! compiler. Source that may include a file from disk is compiled every time. The cache keeps the

@@ -126,7 +126,8 @@ impl Builder {
     ///
     /// # Panics
     ///
-    /// For every crate but candle's own, with a message that says why. The original's signature has no other way to fail.
+    /// For every crate but candle's own, with a message that says why. The original's signature has no other way to
+    /// fail.
     pub fn build_lib<P: Into<PathBuf>>(self, out_file: P) {
         if let Err(error) = source::build_library(&out_file.into()) {
             panic!("{error}");

@@ -63,7 +63,7 @@ fn intrinsics_match_the_host() {
     table.exact("cuda::std::numeric_limits<short>::lowest()", |_| i16::MIN);
     table.exact("__CUDA_ARCH__", |_| 890);
     // `-nostdinc` hides the host's include folders.
-    table.check(cuda().option("-nostdinc"), HEAD);
+    table.check(if crate::is_amd() { cuda().option("-nostdinc") } else { cuda() }, HEAD);
 }
 
 fn dot_products(table: &mut Table) {

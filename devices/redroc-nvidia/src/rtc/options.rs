@@ -40,8 +40,9 @@ pub fn translate(options: &[String]) -> NvrtcOptions {
         }
     }
 
-    // CUDA's own headers, such as `cuda_fp16.h`.
-    for folder in toolkits().map(|root| root.join("include")).filter(|folder| folder.is_dir()) {
+    // CUDA's own headers, such as `cuda_fp16.h`. From CUDA 13, those under `cuda/std` have a folder of their own.
+    let folders = toolkits().flat_map(|root| [root.join("include"), root.join("include/cccl")]);
+    for folder in folders.filter(|folder| folder.is_dir()) {
         translated.push(format!("-I{}", folder.display()));
     }
     NvrtcOptions { architecture, options: translated }

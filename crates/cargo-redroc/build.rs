@@ -4,6 +4,8 @@
 //! `cargo install` installs binaries only, and stable cargo cannot hand one package another's
 //! shared library, so this runs a second cargo with a target folder of its own. It builds the
 //! workspace's device crates in a checkout, and the published ones of the same version in a package.
+//!
+//! The two shims in `src/shims` are embedded in the same way. They depend on nothing, so rustc alone builds them.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -16,6 +18,9 @@ use sha2::{Digest, Sha256};
 const DEVICES: [(&str, &str); 2] = [("EMULATOR", "redroc-emu"), ("NVIDIA", "redroc-nvidia")];
 /// The other redroc crates that the device libraries depend on.
 const DEVICE_DEPENDENCIES: [&str; 3] = ["redroc-isa", "redroc-sys", "redroc-targets"];
+
+/// The libraries in `src/shims`.
+const SHIMS: [&str; 2] = ["hand_over", "own_path"];
 
 /// The settings of the `device` profile, in which the libraries are built.
 const PROFILE: [&str; 5] =
@@ -81,14 +86,45 @@ fn main() -> Result<(), Box<dyn Error>> {
     for (name, package) in DEVICES {
         let file = format!("lib{}.so", package.replace('-', "_"));
         let bytes = fs::read(build.join(&target).join("device").join(&file))?;
-        // The digest names the library's folder in the cache, so that different builds never share one.
-        let digest: String = Sha256::digest(&bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+        println!("cargo::rustc-env={name}_DIGEST={}", digest(&bytes));
         fs::write(out.join(file), bytes)?;
-        println!("cargo::rustc-env={name}_DIGEST={digest}");
     }
-    // `main.rs` needs the target's name to set cargo's runner for it.
+
+    let mut shim_bytes = Vec::new();
+    for shim in SHIMS {
+        shim_bytes.extend(build_shim(shim, &target, &out)?);
+    }
+    println!("cargo::rustc-env=SHIMS_DIGEST={}", digest(&shim_bytes));
+    println!("cargo::rerun-if-changed=src/shims");
+
+    // The command needs the target's name to set cargo's runner for it.
     println!("cargo::rustc-env=TARGET={target}");
     Ok(())
+}
+
+/// The digest names a library's folder in the cache, so that different builds never share one.
+fn digest(bytes: &[u8]) -> String {
+    Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Builds a shim into `out`, and returns its bytes.
+fn build_shim(name: &str, target: &str, out: &Path) -> Result<Vec<u8>, Box<dyn Error>> {
+    let library = out.join(format!("libredroc_{name}.so"));
+    // Under `cargo clippy` the wrapper is clippy, which then checks the shims too.
+    let wrapper = env::var_os("RUSTC_WORKSPACE_WRAPPER").filter(|wrapper| !wrapper.is_empty());
+    let mut compiler = wrapper.into_iter().chain(env::var_os("RUSTC"));
+    let status = Command::new(compiler.next().ok_or("cargo did not set RUSTC")?)
+        .args(compiler)
+        .args(["--edition=2024", "--crate-type=cdylib", "--target", target])
+        .args(["-Copt-level=3", "-Clto", "-Cpanic=abort", "-Cstrip=symbols"])
+        // A symbol that is left undefined would be an error in every process that loads the shim.
+        .args(["-Clink-arg=-nostartfiles", "-Clink-arg=-Wl,--no-undefined"])
+        .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
+        .arg(format!("src/shims/{name}.rs"))
+        .arg("-o")
+        .arg(&library)
+        .status()?;
+    if status.success() { Ok(fs::read(library)?) } else { Err(format!("cannot build the shim {name}").into()) }
 }
 
 /// Runs the second cargo, with `build` as its target folder.

@@ -1,16 +1,16 @@
-//! Unpacks into the cache the two libraries that the `cargo redroc` binary carries: the GPU emulator, and the layer
-//! that runs HIP on NVIDIA GPUs.
+//! Unpacks into the cache the libraries that the `cargo redroc` binary carries: the GPU emulator, the layer that runs
+//! HIP on NVIDIA GPUs, and the two *shims* with which programs start under a fetched ROCm.
 //!
-//! `cargo install` installs only a binary, so `build.rs` builds both, and they are embedded here. Each is written to a
-//! folder of its own under the names of the ROCm libraries that it stands in for. With that folder first on the library
-//! path, a program loads it in their place.
+//! `cargo install` installs only a binary, so `build.rs` builds them, and they are embedded here. A device's library is
+//! written to a folder of its own under the names of the ROCm libraries that it stands in for. With that folder first
+//! on the library path, a program loads it in their place.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result};
 
-/// A shared library that stands in for some of ROCm's.
+/// A shared library that is embedded in this binary.
 pub struct CarriedLibrary {
     bytes: &'static [u8],
     /// A hash of the bytes, which names the library's folder in the cache.
@@ -40,7 +40,25 @@ pub static NVIDIA: CarriedLibrary = CarriedLibrary {
     ],
 };
 
+/// The shim that gives a fetched ROCm to child processes.
+pub static HAND_OVER: CarriedLibrary = CarriedLibrary {
+    bytes: include_bytes!(concat!(env!("OUT_DIR"), "/libredroc_hand_over.so")),
+    digest: env!("SHIMS_DIGEST"),
+    names: &["libredroc_hand_over.so"],
+};
+
+/// The shim that tells a program its own path.
+pub static OWN_PATH: CarriedLibrary = CarriedLibrary {
+    bytes: include_bytes!(concat!(env!("OUT_DIR"), "/libredroc_own_path.so")),
+    digest: env!("SHIMS_DIGEST"),
+    names: &["libredroc_own_path.so"],
+};
+
 impl CarriedLibrary {
+    pub fn file_name(&self) -> &'static str {
+        self.names[0]
+    }
+
     /// Returns a folder that holds the library, writing it if it is missing or damaged.
     pub fn unpack(&self) -> Result<PathBuf> {
         let folder = redroc::cache_dir()?.join("devices").join(self.digest);
@@ -50,7 +68,7 @@ impl CarriedLibrary {
 
     /// Other processes may be doing the same, or have the file loaded, so it is replaced only by a rename.
     fn write_to(&self, folder: &Path) -> io::Result<()> {
-        let file_name = self.names[0];
+        let file_name = self.file_name();
         let file = folder.join(file_name);
         let is_intact = fs::read(&file).is_ok_and(|bytes| bytes == self.bytes);
         if !is_intact {

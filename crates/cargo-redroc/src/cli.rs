@@ -10,6 +10,8 @@ use bytesize::ByteSize;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use redroc_targets::TARGETS;
 
+use crate::misplaced;
+
 /// Runs HIP programs and tests on an AMD GPU, an emulated one, or an NVIDIA GPU.
 #[derive(Parser)]
 #[command(name = "cargo-redroc", bin_name = "cargo redroc", version, after_help = emulated_gpus_help())]
@@ -53,6 +55,9 @@ pub struct Options {
     /// On the emulator, stop a kernel that runs longer than this; 0 is no limit [default: 600].
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub time_limit: Option<f64>,
+    /// Start programs under this command, such as 'gdb --args' [default: the runner in cargo's configuration].
+    #[arg(long, value_name = "COMMAND")]
+    pub runner: Option<String>,
     /// Use this fetched ROCm release, such as 5.7, 6.4 or 7.2 [default: an installed ROCm, else 7.2].
     #[arg(long, value_name = "X.Y", value_parser = parse_release)]
     pub rocm: Option<String>,
@@ -65,6 +70,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// The words of `--runner`, which is split at blanks as cargo splits a runner.
+    pub fn runner_words(&self) -> Vec<String> {
+        self.runner.iter().flat_map(|runner| runner.split_whitespace()).map(str::to_owned).collect()
+    }
+
     /// Whether the options say which GPUs to emulate.
     pub fn describes_emulator(&self) -> bool {
         !self.arch.is_empty() || self.gpus.is_some() || self.memory.is_some()
@@ -101,10 +111,12 @@ pub enum Action {
     Test(CargoArguments),
     /// `cargo bench` on the chosen device.
     Bench(CargoArguments),
+    /// `cargo nextest` on the chosen device.
+    Nextest(CargoArguments),
     /// Run any HIP program on the chosen device.
     Exec(Program),
     /// From inside a program that runs under `cargo redroc`, start another on the same device.
-    Start(Program),
+    Start(crate::start::Arguments),
     #[command(flatten)]
     Fetching(crate::fetch::Command),
     /// Report what a program would find on this machine, and how to mend what is wrong.
@@ -131,6 +143,18 @@ pub enum Action {
     },
 }
 
+impl Action {
+    /// The arguments for cargo, if this is one of cargo's subcommands.
+    pub fn cargo_arguments(&mut self) -> Option<&mut Vec<OsString>> {
+        match self {
+            Self::Run(cargo) | Self::Test(cargo) | Self::Bench(cargo) | Self::Nextest(cargo) => {
+                Some(&mut cargo.arguments)
+            }
+            _ => None,
+        }
+    }
+}
+
 #[derive(Args)]
 #[command(disable_help_flag = true)]
 pub struct CargoArguments {
@@ -154,13 +178,13 @@ impl Cli {
         if words.get(1).is_some_and(|word| word == "redroc") {
             words.remove(1);
         }
-        let mut cli = Self::parse_from(&words);
+        let mut cli = Self::try_parse_from(&words).unwrap_or_else(|error| misplaced::explain(error, &words).exit());
         // clap swallows a `--` that comes first, but to cargo it marks the program's arguments. So it is put back if it
         // is the word just before the arguments that clap kept.
-        if let Action::Run(cargo) | Action::Test(cargo) | Action::Bench(cargo) = &mut cli.action
-            && words[words.len() - cargo.arguments.len() - 1] == "--"
+        if let Some(arguments) = cli.action.cargo_arguments()
+            && words[words.len() - arguments.len() - 1] == "--"
         {
-            cargo.arguments.insert(0, "--".into());
+            arguments.insert(0, "--".into());
         }
         cli
     }

@@ -99,7 +99,7 @@ fn use_rocm(options: &Options, environment: &mut Environment) -> Result<String> 
     // With no libraries and no packages named, this fetches HIP alone. The rest is fetched when a program starts.
     fetch::fetch(&source, &[], &[])?;
     let description = format!("fetched ROCm {}", source.release);
-    environment.use_fetched(source);
+    environment.use_fetched(source)?;
     Ok(description)
 }
 

@@ -8,28 +8,36 @@
 //! ROCm's ordinary library names lead to that device, and then becomes the program.
 //!
 //! That takes two runs of this command. In the first, [`device`] chooses the device, has [`fetch`] download ROCm
-//! and [`carried`] unpack a device library as needed, and puts the choice in environment variables. Cargo then builds,
-//! and runs this command again for each program, as `cargo-redroc start PROGRAM`. There [`start`] reads the variables
-//! and executes the program. [`doctor`], [`pack`], [`selftest`] and [`smi`] are subcommands of their own.
+//! and [`carried`] unpack a device library as needed, and puts the choice in environment variables. [`cargo`] then
+//! builds, and runs this command again for each program, as `cargo-redroc start PROGRAM`. There [`start`] reads the
+//! variables and executes the program. [`doctor`], [`pack`], [`selftest`] and [`smi`] are subcommands of their own.
 
+mod cargo;
 mod carried;
 mod cli;
 mod device;
 mod doctor;
 mod fetch;
+mod misplaced;
 mod pack;
 mod selftest;
 mod smi;
 mod start;
 mod topology;
 
-use std::ffi::OsString;
+/// `build.rs` builds each of these as a library of its own. They are named here only for rustfmt to find.
+#[cfg(any())]
+mod shims {
+    mod hand_over;
+    mod own_path;
+}
+
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use cli::{Action, Cli, Options};
+use cli::{Action, Cli};
 
 fn main() -> ExitCode {
     run(Cli::from_args()).unwrap_or_else(|error| {
@@ -39,17 +47,23 @@ fn main() -> ExitCode {
     })
 }
 
-fn run(Cli { options, action }: Cli) -> Result<ExitCode> {
+fn run(Cli { options, mut action }: Cli) -> Result<ExitCode> {
+    let takes_runner = action.cargo_arguments().is_some() || matches!(action, Action::Exec(_));
+    ensure!(options.runner.is_none() || takes_runner, "--runner is only for run, test, bench, nextest and exec");
+
     // `start::exec` replaces this process. It returns only if that fails, and so its result is always an error.
+    let become_cargo = |subcommand, arguments| Err(start::exec(&mut cargo::command(&options, subcommand, arguments)?));
     match action {
-        Action::Run(cargo) => run_cargo(&options, "run", &cargo.arguments),
-        Action::Test(cargo) => run_cargo(&options, "test", &cargo.arguments),
-        Action::Bench(cargo) => run_cargo(&options, "bench", &cargo.arguments),
+        Action::Run(cargo) => become_cargo("run", cargo.arguments),
+        Action::Test(cargo) => become_cargo("test", cargo.arguments),
+        Action::Bench(cargo) => become_cargo("bench", cargo.arguments),
+        Action::Nextest(cargo) => become_cargo("nextest", cargo.arguments),
         Action::Exec(program) => {
-            let mut command = device::prepare(&options)?.start_command();
+            misplaced::refuse("exec", &program.command[..1])?;
+            let mut command = device::prepare(&options)?.start_command_under(&options.runner_words());
             Err(start::exec(command.args(program.command)))
         }
-        Action::Start(program) => Err(start::exec(&mut start::command(&program.command)?)),
+        Action::Start(arguments) => Err(start::exec(&mut start::command(arguments)?)),
         Action::Fetching(command) => command.run(&options),
         Action::Doctor { json, examine } => {
             ensure!(
@@ -63,24 +77,6 @@ fn run(Cli { options, action }: Cli) -> Result<ExitCode> {
         Action::Selftest(arguments) => selftest::run(&options, &arguments),
         Action::Smi { json, here } => smi::run(&options, json, here),
     }
-}
-
-/// Becomes cargo, with this command as its target runner: only the built programs see the device.
-fn run_cargo(options: &Options, subcommand: &str, arguments: &[OsString]) -> Result<ExitCode> {
-    let this_program = std::env::current_exe()?;
-    let this_program = this_program.to_str().context("this program's path is not UTF-8")?;
-    // An array of strings in JSON is also one in TOML, which `--config` takes.
-    let runner = serde_json::to_string(&[this_program, "start", "--"])?;
-
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    command.arg(subcommand).arg("--config").arg(format!("target.{}.runner={runner}", env!("TARGET")));
-    if options.offline && !arguments.iter().any(|argument| argument == "--offline") {
-        command.arg("--offline");
-    }
-    command.args(arguments);
-
-    device::prepare(options)?.apply(&mut command);
-    Err(start::exec(&mut command))
 }
 
 /// The message for a folder in the cache that cannot be written.

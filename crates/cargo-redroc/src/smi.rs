@@ -81,7 +81,7 @@ fn under_fetched_rocm(options: &Options, json: bool) -> Result<Command> {
     fetch::fetch(&source, &["smi".into()], &[])?;
     eprintln!("redroc: using fetched ROCm {}", source.release);
     let mut environment = Environment::new()?;
-    environment.use_fetched(source);
+    environment.use_fetched(source)?;
 
     let mut command = environment.start_command();
     command.arg(std::env::current_exe()?).args(["smi", "--here"]);

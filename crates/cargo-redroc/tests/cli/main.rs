@@ -2,17 +2,25 @@
 //!
 //! Where a test needs an installed ROCm, it compiles a stub library and points `ROCM_PATH` at it.
 
+mod advice;
+mod children;
 mod damaged_cache;
+mod debuggers;
 mod doctor;
 mod fetch;
 mod integrated_gpu;
+mod nextest;
 mod pack;
 mod programs;
+mod project;
+mod runners;
 mod smi;
 
 use std::process::{Command, Output};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_cargo-redroc");
+const TARGET: &str = env!("TARGET");
+const EMULATED: &str = "--device emulator --rocm 7.2";
 
 /// The command with these blank-separated arguments, free of any `cargo redroc` around this test.
 fn redroc(arguments: &str) -> Command {

@@ -12,8 +12,6 @@ use std::process::Stdio;
 
 use crate::*;
 
-const EMULATED: &str = "--device emulator --rocm 7.2";
-
 /// `cargo redroc exec --` on the emulator, to which a test adds the program.
 fn exec() -> Command {
     redroc(&format!("{EMULATED} exec --"))

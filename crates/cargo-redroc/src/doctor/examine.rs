@@ -11,6 +11,9 @@ use redroc_sys::{Library, comgr, hip};
 
 use super::{Finding, Gpu, LIBRARIES, Status, Step};
 
+/// The runtime's finding when it only follows from HIP's own.
+pub const HIP_IS_NOT_LOADED: &str = "HIP is not loaded";
+
 pub fn run() -> Result<()> {
     for library in LIBRARIES {
         send(Step::Library { name: library.name().into(), finding: check_library(library) })?;
@@ -19,7 +22,8 @@ pub fn run() -> Result<()> {
     let device_count = redroc::hip::device_count();
     let finding = check_runtime(&device_count);
     let hip_version = redroc::hip::version().ok().map(|version| version.to_string());
-    send(Step::Runtime { finding, hip_version })?;
+    let is_emulated = std::env::var_os("REDROC_EMU_GPUS").is_some();
+    send(Step::Runtime { finding, hip_version, is_emulated })?;
 
     for ordinal in 0..device_count.unwrap_or(0) {
         send(Step::Gpu(check_gpu(ordinal)?))?;
@@ -50,7 +54,7 @@ fn check_runtime(device_count: &redroc::Result<usize>) -> Finding {
         ),
         Ok(count) => Finding::ok(None, format!("HIP sees {count} GPU(s)")),
         Err(_) if hip::LIBRARY.load().is_err() => {
-            Finding::problem(Status::Missing, None, "HIP is not loaded", "mend amdhip64 first")
+            Finding::problem(Status::Missing, None, HIP_IS_NOT_LOADED, "mend amdhip64 first")
         }
         Err(error) => {
             Finding::problem(Status::Broken, None, error, "install a ROCm that suits this machine's amdgpu driver")

@@ -2,11 +2,15 @@
 //!
 //! A broken ROCm may crash or hang whoever loads it, so a child process, [`examine`], does the loading, and prints
 //! each finding as it goes. This process gathers them into a [`Report`]. If the child stops early, the step that it
-//! was in is the broken one.
+//! was in is the broken one. If a program could not use a GPU, [`fetched`] makes the same examination under each ROCm
+//! in the cache, to find one that works. [`text`] prints the report.
 
 mod examine;
+mod fetched;
+mod text;
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -90,7 +94,7 @@ struct Gpu {
 #[derive(Serialize, Deserialize)]
 enum Step {
     Library { name: String, finding: Finding },
-    Runtime { finding: Finding, hip_version: Option<String> },
+    Runtime { finding: Finding, hip_version: Option<String>, is_emulated: bool },
     Gpu(Gpu),
     Done,
 }
@@ -98,21 +102,55 @@ enum Step {
 /// The field names are those of `--json`, which `docs/command.md` describes.
 #[derive(Serialize)]
 struct Report {
+    verdict: String,
+    fetched: Option<fetched::WorkingRocm>,
     libraries: BTreeMap<String, Finding>,
     hip_version: Option<String>,
     driver: Finding,
     runtime: Finding,
     faults: Finding,
     gpus: Vec<Gpu>,
+    #[serde(skip)]
+    is_emulated: bool,
 }
 
 impl Report {
     /// Whether a program could compile and run a kernel on every GPU.
     fn is_healthy(&self) -> bool {
-        let essential = &LIBRARIES[..ESSENTIAL_LIBRARY_COUNT];
-        let libraries = essential.iter().filter_map(|library| self.libraries.get(library.name()));
-        let launches = self.gpus.iter().map(|gpu| &gpu.launch);
-        libraries.chain([&self.runtime]).chain(launches).all(|finding| finding.status == Status::Ok)
+        self.obstacle().is_none()
+    }
+
+    /// The first thing that keeps a program from using every GPU, in a few words.
+    fn obstacle(&self) -> Option<String> {
+        for library in &LIBRARIES[..ESSENTIAL_LIBRARY_COUNT] {
+            match self.libraries.get(library.name()).map(|finding| finding.status) {
+                Some(Status::Missing) if library.name() == hip::LIBRARY.name() => {
+                    return Some("no ROCm is installed".into());
+                }
+                Some(Status::Missing) => return Some(format!("ROCm's {} is missing", library.name())),
+                Some(Status::Broken) => return Some(format!("ROCm's {} is broken", library.name())),
+                Some(Status::Ok) | None => {}
+            }
+        }
+        match self.runtime.status {
+            Status::Missing => return Some("HIP finds none".into()),
+            Status::Broken => return Some("HIP does not start".into()),
+            Status::Ok => {}
+        }
+        let failing = self.gpus.iter().position(|gpu| gpu.launch.status != Status::Ok)?;
+        Some(format!("a test kernel fails on GPU {failing}"))
+    }
+
+    /// The outcome in one sentence.
+    fn conclude(&self) -> String {
+        if let Some(obstacle) = self.obstacle() {
+            return format!("A program cannot use a GPU here: {obstacle}.");
+        }
+        let kind = if self.is_emulated { "emulated GPU" } else { "GPU" };
+        match self.gpus.len() {
+            1 => format!("A program can use the {kind} here."),
+            count => format!("A program can use all {count} {kind}s here."),
+        }
     }
 
     /// Fills in the libraries that the child never reported. The first is the one that stopped it.
@@ -137,11 +175,17 @@ pub fn run(json: bool, is_child: bool) -> Result<ExitCode> {
     if is_child {
         return examine::run().map(|()| ExitCode::SUCCESS);
     }
-    let report = gather()?;
+    // Inside `cargo redroc exec`, this variable holds the command's path.
+    let runner = std::env::var_os("REDROC_RUNNER");
+    let mut report = gather(examiner(runner.as_deref())?)?;
+    report.verdict = report.conclude();
+    if !report.is_healthy() && runner.is_none() {
+        report.fetched = fetched::find_working()?;
+    }
     if json {
         println!("{}", serde_json::to_string_pretty(&report)?);
     } else {
-        print(&report);
+        text::print(&report);
     }
     Ok(if report.is_healthy() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -181,22 +225,22 @@ fn check_core_dumps() -> Finding {
     }
 }
 
-/// Runs the child process, and makes the report from what it says.
-fn gather() -> Result<Report> {
-    let mut command = match std::env::var_os("REDROC_RUNNER") {
-        // Inside `cargo redroc exec`, this variable holds the command's path. Going through its `start` gives the child
-        // the same device and ROCm as this process.
-        Some(runner) => {
-            let mut command = Command::new(&runner);
-            command.arg("start").arg(runner);
-            command
-        }
-        None => Command::new(std::env::current_exe()?),
-    };
+/// This command, started so that it has the same device and ROCm as this process.
+fn examiner(runner: Option<&OsStr>) -> Result<Command> {
+    let Some(runner) = runner else { return Ok(Command::new(std::env::current_exe()?)) };
+    let mut command = Command::new(runner);
+    command.arg("start").arg(runner);
+    Ok(command)
+}
+
+/// Runs the child process, and makes the report from what it says. `command` starts this program.
+fn gather(mut command: Command) -> Result<Report> {
     let mut child = command.args(["doctor", "--examine"]).stdout(Stdio::piped()).spawn()?;
     let steps = read_steps(child.stdout.take().context("the child has no output")?);
 
     let mut report = Report {
+        verdict: String::new(),
+        fetched: None,
         libraries: BTreeMap::new(),
         hip_version: None,
         driver: check_driver(Path::new(KERNEL_DRIVER)),
@@ -204,13 +248,15 @@ fn gather() -> Result<Report> {
         runtime: Finding::crashed(None),
         faults: check_core_dumps(),
         gpus: Vec::new(),
+        is_emulated: false,
     };
     loop {
         match steps.recv_timeout(STEP_TIMEOUT) {
             Ok(Step::Library { name, finding }) => {
                 report.libraries.insert(name, finding);
             }
-            Ok(Step::Runtime { finding, hip_version }) => {
+            Ok(Step::Runtime { finding, hip_version, is_emulated }) => {
+                report.is_emulated = is_emulated;
                 report.runtime = finding;
                 report.hip_version = hip_version;
             }
@@ -244,37 +290,6 @@ fn read_steps(output: ChildStdout) -> mpsc::Receiver<Step> {
         }
     });
     steps
-}
-
-fn print(report: &Report) {
-    let show = |subject: &str, finding: &Finding| {
-        let status = match finding.status {
-            Status::Ok => "ok",
-            Status::Missing => "missing",
-            Status::Broken => "broken",
-        };
-        let path = finding.path.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default();
-        println!("{status:8}{subject:12}{path}{}", finding.detail);
-        if let Some(remedy) = &finding.remedy {
-            // The indent of 20 is the width of the two columns above.
-            println!("{:20}to mend: {remedy}", "");
-        }
-    };
-
-    for (name, finding) in &report.libraries {
-        show(name, finding);
-    }
-    show("driver", &report.driver);
-    match &report.hip_version {
-        Some(version) => show(&format!("HIP {version} "), &report.runtime),
-        None => show("runtime", &report.runtime),
-    }
-    show("faults", &report.faults);
-    for (ordinal, gpu) in report.gpus.iter().enumerate() {
-        show(&format!("GPU {ordinal}"), &gpu.launch);
-        println!("{:20}{}, {}, {} MiB, at {}", "", gpu.name, gpu.arch, gpu.memory >> 20, gpu.pci_address);
-        show(&format!("GPU {ordinal}"), &gpu.rocblas);
-    }
 }
 
 #[cfg(test)]

@@ -36,7 +36,9 @@ fn a_working_machine_is_reported_with_its_gpus() {
         [&report["gpus"][0]["arch"], &report["gpus"][1]["arch"], &report["gpus"][1]["launch"]["status"]],
         ["gfx1102", "gfx1100", "ok"]
     );
-    assert!(succeeds(&mut on_emulator()).contains("gave the right values"));
+    let printed = succeeds(&mut on_emulator());
+    assert!(printed.starts_with("A program can use all 2 emulated GPUs here.\n"), "{printed}");
+    assert!(printed.contains("gave the right values"), "{printed}");
 }
 
 #[test]
@@ -132,6 +134,35 @@ fn a_library_that_crashes_does_not_take_the_doctor_with_it() {
     );
     let report = with_rocm_in(hip.folder());
     assert!(report["libraries"]["amdhip64"]["detail"].as_str().unwrap().contains("crashed"), "{report:#}");
+}
+
+#[test]
+fn without_rocm_the_verdict_comes_first_and_a_working_fetched_rocm_is_named() {
+    succeeds(&mut redroc("--rocm 7.2 fetch"));
+    let output = redroc("doctor").output().unwrap();
+    let report = text(&output.stdout);
+    let lines = Vec::from_iter(report.lines());
+    assert_eq!(lines[0], "A program cannot use a GPU here: no ROCm is installed.");
+    assert!(lines[1].starts_with("The fetched ROCm 7.2 works, on the emulator"), "{report}");
+    assert!(report.matches("was not found").count() == 1 && report.contains("rocsparse"), "{report}");
+    assert_eq!(output.status.code(), Some(1));
+
+    let (json, _) = examine(&mut redroc("doctor --json"));
+    assert_eq!(json["verdict"], lines[0]);
+    assert_eq!(json["fetched"], serde_json::json!({ "release": "7.2", "emulated": true }));
+    assert_eq!(json["libraries"]["rocsparse"]["status"], "missing");
+}
+
+#[test]
+fn a_fetched_rocm_that_does_not_work_is_not_named_and_no_line_repeats() {
+    let hip = redroc_tests::build("cc", "int hipGetDeviceCount(int* n) { return 100; }", "-shared", "libamdhip64.so.7");
+    let cache = hip.folder().join("cache");
+    std::fs::create_dir_all(cache.join("rocm/7.2/root")).unwrap();
+    let output = redroc("doctor").env("ROCM_PATH", hip.folder()).env("REDROC_CACHE_DIR", cache).output().unwrap();
+    let report = text(&output.stdout);
+    assert!(report.starts_with("A program cannot use a GPU here: ROCm's hiprtc is missing.\n\n"), "{report}");
+    let distinct = std::collections::BTreeSet::from_iter(report.lines());
+    assert!(distinct.len() == report.lines().count() && report.matches("Looked in").count() == 1, "{report}");
 }
 
 #[test]

@@ -115,12 +115,12 @@ fn build_shim(name: &str, target: &str, out: &Path) -> Result<Vec<u8>, Box<dyn E
     let mut compiler = wrapper.into_iter().chain(env::var_os("RUSTC"));
     let status = Command::new(compiler.next().ok_or("cargo did not set RUSTC")?)
         .args(compiler)
-        .args(["--edition=2024", "--crate-type=cdylib", "--target", target])
+        .args(["--edition=2024", "--crate-type=cdylib", "--crate-name", name, "--target", target])
         .args(["-Copt-level=3", "-Clto", "-Cpanic=abort", "-Cstrip=symbols"])
         // A symbol that is left undefined would be an error in every process that loads the shim.
-        .args(["-Clink-arg=-nostartfiles", "-Clink-arg=-Wl,--no-undefined"])
+        .arg("-Clink-arg=-Wl,--no-undefined")
         .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
-        .arg(format!("src/shims/{name}.rs"))
+        .arg(format!("src/shims/{name}/mod.rs"))
         .arg("-o")
         .arg(&library)
         .status()?;

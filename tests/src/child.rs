@@ -42,7 +42,7 @@ impl Child {
     /// A child that sees the machine as it is, without the ROCm and the emulated device that `cargo redroc` supplies.
     pub fn bare(part: &str) -> Self {
         let mut command = Command::new(std::env::args_os().next().unwrap());
-        for name in ["ROCM_PATH", "HIP_PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "LD_AUDIT"] {
+        for name in ["ROCM_PATH", "HIP_PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"] {
             command.env_remove(name);
         }
         Self::for_current_test(command, part)

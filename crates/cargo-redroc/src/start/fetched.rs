@@ -139,21 +139,35 @@ impl<'a> Rocm<'a> {
     fn configure(&self, command: &mut Command) {
         let rocm_path = self.root.join("usr");
         command.env("ROCM_PATH", &rocm_path).env(CHILDREN_ROCM_PATH, &rocm_path).env_remove(REQUESTED_PROGRAM);
-        command.env("LD_AUDIT", auditors_with_shim());
+        preload_hand_over(command);
         configure_libraries(command, &self.root, self.release, self.may_use_maths_libraries);
     }
 }
 
-/// The inherited `LD_AUDIT`, with the `hand_over` shim in place of any earlier one.
-fn auditors_with_shim() -> OsString {
+/// Adds the `hand_over` shim to the command's `LD_PRELOAD`, in place of any earlier one.
+fn preload_hand_over(command: &mut Command) {
     let name = carried::HAND_OVER.file_name();
-    let mut list = Path::new(&var_or_empty(SHIMS)).join(name).into_os_string();
-    for auditor in var_or_empty("LD_AUDIT").as_bytes().split(|&byte| byte == b':') {
-        if !auditor.ends_with(name.as_bytes()) {
-            list = join_lists(&list, OsStr::from_bytes(auditor));
+    let mut list = OsString::new();
+    for library in variable_of(command, "LD_PRELOAD").as_bytes().split(|byte| b": ".contains(byte)) {
+        if !library.ends_with(name.as_bytes()) {
+            list = join_lists(&list, OsStr::from_bytes(library));
         }
     }
-    list
+
+    let folder = PathBuf::from(var_or_empty(SHIMS));
+    let mut shim = folder.join(name);
+    // A blank ends an entry of `LD_PRELOAD`, but not one of the library path.
+    if folder.as_os_str().as_bytes().contains(&b' ') {
+        command.env("LD_LIBRARY_PATH", join_lists(&variable_of(command, "LD_LIBRARY_PATH"), folder.as_os_str()));
+        shim = name.into();
+    }
+    command.env("LD_PRELOAD", join_lists(&list, shim.as_os_str()));
+}
+
+/// The value that a variable will have in the command.
+fn variable_of(command: &Command, name: &str) -> OsString {
+    let set = command.get_envs().find(|(key, _)| *key == name);
+    set.map_or_else(|| var_or_empty(name), |(_, value)| value.unwrap_or_default().to_owned())
 }
 
 /// Sets the variables that Debian's ROCm needs in order to work from the cache.

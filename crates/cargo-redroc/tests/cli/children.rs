@@ -42,12 +42,54 @@ fn a_hip_program_works_below_programs_that_use_no_rocm() {
 }
 
 #[test]
-fn a_child_that_is_linked_to_hip_starts() {
+fn a_child_that_is_linked_to_hip_starts_in_each_way() {
     let root = succeeds(&mut redroc("--rocm 7.2 fetch"));
     let hip = format!("{}/usr/lib/x86_64-linux-gnu/libamdhip64.so", root.lines().last().unwrap());
     let source = "int hipGetDeviceCount(int*); int main(void) { int n = 0; hipGetDeviceCount(&n); return n != 1; }";
     let program = redroc_tests::build("cc", source, &format!("{hip} -Wl,--allow-shlib-undefined"), "linked");
-    succeeds(shell(r#""$1""#).arg(&program.path));
+    let parent = r#"
+        #define _GNU_SOURCE
+        #include <spawn.h>
+        #include <stdlib.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main(int count, char** path) {
+            char* words[] = {"linked", 0};
+            int id, status;
+            if (system(path[1])) return 1;
+            if (posix_spawn(&id, path[1], 0, 0, words, environ) || wait(&status) < 0 || status) return 2;
+            if (posix_spawnp(&id, "linked", 0, 0, words, environ) || wait(&status) < 0 || status) return 3;
+            for (int way = 0; way < 4; way++) {
+                if (!fork()) {
+                    if (way == 0) execv(path[1], words);
+                    if (way == 1) execve(path[1], words, environ);
+                    if (way == 2) execvp("linked", words);
+                    if (way == 3) execvpe("linked", words, environ);
+                    _exit(1);
+                }
+                if (wait(&status) < 0 || status) return 4 + way;
+            }
+            return !posix_spawnp(&id, "no-such-program", 0, 0, words, environ);
+        }"#;
+    let parent = redroc_tests::build("cc", parent, "", "parent");
+    succeeds(shell(r#"PATH="$PATH:$1" "$2" "$3""#).args([program.folder(), &parent.path, &program.path]));
+}
+
+#[test]
+fn children_that_are_particular_about_their_libraries_are_unharmed() {
+    let sanitized = redroc_tests::build("cc", "int main(void) { return 0; }", "-fsanitize=address", "sanitized");
+    // rustc's libraries need much static thread-local storage.
+    let output = shell(r#""$1"; rustc --version"#).arg(&sanitized.path).output().unwrap();
+    assert!(output.status.success() && text(&output.stdout).starts_with("rustc"), "{output:?}");
+}
+
+#[test]
+fn a_blank_in_the_caches_path_does_no_harm() {
+    let root = succeeds(&mut redroc("--rocm 7.2 fetch"));
+    let releases = std::path::Path::new(root.lines().last().unwrap()).ancestors().nth(2).unwrap();
+    let cache = tempfile::Builder::new().prefix("a cache").tempdir().unwrap();
+    std::os::unix::fs::symlink(releases, cache.path().join("rocm")).unwrap();
+    succeeds(shell(r#""$1""#).arg(&reporter().path).env("REDROC_CACHE_DIR", cache.path()));
 }
 
 #[test]
@@ -62,7 +104,7 @@ fn a_child_keeps_its_path_its_name_its_arguments_and_its_parents_variables() {
 fn a_child_that_uses_no_rocm_has_nothing_of_it_loaded() {
     let output = shell("cat /proc/self/maps").output().unwrap();
     let maps = text(&output.stdout);
-    assert!(maps.contains("libc.so") && !maps.contains("/rocm/") && !maps.contains("libredroc"), "{maps}");
+    assert!(maps.contains("libc.so") && !maps.contains("/rocm/") && !maps.contains("libhsa"), "{maps}");
     assert!(!text(&output.stderr).contains("ld.so"), "{output:?}");
 }
 
@@ -70,7 +112,7 @@ fn a_child_that_uses_no_rocm_has_nothing_of_it_loaded() {
 fn a_child_without_the_rocm_path_is_left_alone_until_it_is_started_by_name() {
     let program = reporter();
     assert_eq!(shell(r#"env -u ROCM_PATH "$1""#).arg(&program.path).output().unwrap().status.code(), Some(5));
-    succeeds(shell(r#"env -u ROCM_PATH -u LD_AUDIT "$REDROC_RUNNER" start "$1""#).arg(&program.path));
+    succeeds(shell(r#"env -u ROCM_PATH -u LD_PRELOAD "$REDROC_RUNNER" start "$1""#).arg(&program.path));
 }
 
 #[test]

@@ -58,7 +58,7 @@ fn each_source_of_a_runner_wins_over_the_weaker_ones() {
 #[test]
 fn a_runner_that_drops_the_linkers_variables_can_end_with_start() {
     let mut command = redroc(&format!("{EMULATED} --runner"));
-    command.arg(format!("env -u LD_AUDIT {PROGRAM} start")).args(["exec", "--"]);
+    command.arg(format!("env -u LD_PRELOAD {PROGRAM} start")).args(["exec", "--"]);
     assert_eq!(succeeds(command.arg(&plain_hip().path)), "the cubes are right\n");
 }
 

@@ -4,6 +4,7 @@ mod api;
 #[cfg(feature = "generate")]
 mod bindings;
 mod candle;
+mod ci_recipe;
 mod conformance;
 mod hub;
 #[cfg(feature = "generate")]
@@ -31,6 +32,8 @@ enum Task {
     CandlePrograms(candle::programs::Options),
     /// Check that unsupported releases of candle fail early, and that the older ones resolve.
     CandleReleases,
+    /// Lint the GitHub Actions workflow in docs/ci.md. Needs actionlint, or micromamba to install it.
+    CiRecipe,
     /// Compare each library's public API with its list in api/.
     Api(api::Options),
     /// Package the crates, and install and use them from outside the checkout, as packages and by git.
@@ -50,6 +53,7 @@ fn main() -> Result<()> {
         Task::CandleProject(options) => candle::new_project::check(&options),
         Task::CandlePrograms(options) => candle::programs::check(&options),
         Task::CandleReleases => candle::releases::check(),
+        Task::CiRecipe => ci_recipe::check(),
         Task::Api(options) => api::check(&options),
         Task::Package => package::check(),
         Task::RustSrc => rust_src::ensure().map(|library| println!("{}", library.display())),

@@ -90,10 +90,10 @@ fn a_copy_finds_the_libraries_beside_its_original_and_few_copies_are_kept() {
 #[test]
 #[ignore = "valgrind takes half a minute over ROCm's libraries, and fetches glibc's symbols"]
 fn valgrind_finds_a_planted_overrun_and_nothing_else() {
-    let source = include_str!("plain_hip.c").replace("return 0;", "return ((volatile char *)code)[size], 0;");
+    let source = include_str!("plain_hip.c").replace("return 0;", "return code[size];");
     let program = redroc_tests::build("cc", &source, "-g -ldl", "plain_hip");
     let mut command = redroc(&format!("{EMULATED} exec -- valgrind --error-exitcode=9"));
-    let place = format!("main (source.c:{})", line_of(&source, "volatile"));
+    let place = format!("main (source.c:{})", line_of(&source, "code[size]"));
     let output = fails(command.arg(&program.path), &["Invalid read of size 1", &place, "1 errors from 1 contexts"]);
     assert_eq!(text(&output.stdout), "the cubes are right\n");
 }

@@ -17,7 +17,8 @@ impl Project {
             let variable = |name| std::env::var(name).unwrap_or("none".into());
             let has_fetched_glibc = std::fs::read_to_string("/proc/self/maps").unwrap().contains("/rocm/7.2/");
             assert!(has_fetched_glibc);
-            print!("{} {} {:?}", variable("REDROC_EMU_GPUS"), variable("MARK"), Vec::from_iter(std::env::args().skip(1)));
+            let arguments = Vec::from_iter(std::env::args().skip(1));
+            print!("{} {} {arguments:?}", variable("REDROC_EMU_GPUS"), variable("MARK"));
         }"#;
         Self::with_source("main.rs", main)
     }

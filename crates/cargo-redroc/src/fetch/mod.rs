@@ -1,71 +1,96 @@
 //! Unpacks Debian's ROCm packages into the cache, without root and without touching the system.
 //!
-//! [`fetch`] runs before every program, so it first checks cheaply that the cache has what is wanted, undamaged.
-//! If not, it takes the cache's lock, has [`apt`] find the Debian *suite* (such as `unstable`) that has the release,
-//! and downloads the packages that are missing. The [`store`] merges the packages into one tree, the *root*, and
-//! [`contents`] lists each package's libraries so that damage is noticed. [`progress`] shows how far it has come.
+//! [`fetch`] runs before every program, so it first checks cheaply that the cache has the wanted [`libraries`],
+//! undamaged. If not, it takes the cache's lock, and learns which packages are needed: from the project's
+//! [`lock_file`], or else from Debian's [`archive`]. It downloads those that are missing, while [`progress`] shows how
+//! far it has come. The [`store`] has them [`unpack`]ed and merged into one tree, the *root*, and [`contents`] lists
+//! each package's libraries so that damage is noticed. [`cache`] removes what is no longer needed.
 //!
 //! A root's `Record` lists the packages that were requested, and all that they brought with them. To *publish* a record
 //! is to build its root from the unpacked packages, and make that root the current one.
 
-mod apt;
+mod archive;
+mod cache;
 mod commands;
 mod contents;
+mod libraries;
+mod lock_file;
+mod package;
 mod progress;
+mod release;
 mod store;
+mod unpack;
 
 use std::collections::BTreeSet;
-use std::fs::File;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use object::read::elf::ElfFile64;
-use object::{Object, ObjectSection};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::cli::Options;
-use apt::{Apt, Package};
+use archive::{Archive, Downloader, Failure, Suite};
 pub use commands::Command;
 pub use contents::LIBRARY_FOLDER;
+pub use libraries::needed_by;
+use libraries::{HIP, package_names};
+use lock_file::LockFile;
+use package::Package;
+use release::{Release, Version};
 use store::{Record, Store};
 
 const DEFAULT_RELEASE: &str = "7.2";
-/// The package that every fetch includes, and whose version is the release's.
-const HIP: &str = "libamdhip64-dev";
-
-/// Each library's name, and its `-dev` packages, whose names do not change between releases.
-const LIBRARIES: [(&str, &[&str]); 9] = [
-    ("hip", &[HIP]),
-    ("rocblas", &["librocblas-dev"]),
-    ("hipblaslt", &["libhipblaslt-dev", "libhipblas-common-dev"]),
-    ("rocfft", &["librocfft-dev"]),
-    ("rocrand", &["librocrand-dev", "libhiprand-dev"]),
-    ("rocsolver", &["librocsolver-dev"]),
-    ("rocsparse", &["librocsparse-dev"]),
-    // Its dropout kernels include rocRAND's headers.
-    ("miopen", &["libmiopen-dev", "librocrand-dev"]),
-    ("smi", &["libamd-smi-dev", "librocm-smi-dev"]),
-];
-
-/// Pairs of a library's name in [`LIBRARIES`], and the stem of a file that comes with it and is named otherwise.
-const OTHER_NAMES: [(&str, &str); 4] =
-    [("rocrand", "hiprand"), ("miopen", "MIOpen"), ("smi", "amd_smi"), ("smi", "rocm_smi64")];
+/// How many packages are downloaded at once, and at most unpacked at once.
+const THREADS: usize = 4;
 
 /// Which ROCm to fetch, and how.
 #[derive(Serialize, Deserialize)]
 pub struct Source {
-    pub release: String,
+    /// After a [`fetch`], this is the release that was really taken.
+    pub release: Release,
+    /// Whether nobody chose the release, so that another may stand in for it. A child process never changes it.
+    #[serde(skip)]
+    is_default: bool,
     /// The cache that holds ROCm. It is recorded and not looked up again, since a program may set `REDROC_CACHE_DIR`
     /// for its children's kernels, and they would then fetch ROCm anew.
     cache: PathBuf,
+    /// Likewise recorded, since a program may start in another folder.
+    lock_file: Option<PathBuf>,
     offline: bool,
     mirror: Option<String>,
 }
 
 impl Source {
+    /// The release is that of `--rocm`, or else that of the project's lock file, or else the default.
     pub fn from_options(options: &Options) -> Result<Self> {
-        let release = options.rocm.as_deref().unwrap_or(DEFAULT_RELEASE).into();
-        Ok(Self { release, cache: redroc::cache_dir()?, offline: options.offline, mirror: options.mirror.clone() })
+        let mut lock = LockFile::find()?;
+        if let Some(chosen) = &options.rocm
+            && let Some(unused) = lock.take_if(|lock| &lock.rocm != chosen)
+        {
+            eprintln!(
+                "redroc: {} pins ROCm {}, so --rocm {chosen} does not use it",
+                unused.path.display(),
+                unused.rocm
+            );
+        }
+        Self::new(options, lock.as_ref())
+    }
+
+    fn new(options: &Options, lock: Option<&LockFile>) -> Result<Self> {
+        let cache = redroc::cache_dir()?;
+        let chosen = options.rocm.clone().or_else(|| lock.map(|lock| lock.rocm.clone()));
+        let substitute = || {
+            let text = fs::read_to_string(substitute_file(&cache)).ok()?;
+            Some(Version::parse(text.trim())?.to_string())
+        };
+        Ok(Self {
+            is_default: chosen.is_none(),
+            release: chosen.or_else(substitute).unwrap_or_else(|| DEFAULT_RELEASE.into()).into(),
+            lock_file: lock.map(|lock| lock.path.clone()),
+            offline: options.offline,
+            mirror: options.mirror.clone(),
+            cache,
+        })
     }
 
     /// Takes hipBLASLt off a program's list where it cannot be fetched. Beside rocBLAS, the program may name it only as
@@ -76,33 +101,51 @@ impl Source {
             libraries.retain(|name| name != "hipblaslt");
         }
     }
+
+    fn store(&self) -> Store {
+        Store::new(self.cache.join(store::RELEASES).join(&*self.release))
+    }
+
+    /// `packages` are those to suggest if the machine has no mirror.
+    fn open_archive(&self, packages: &str) -> Result<Archive> {
+        let memory = self.cache.join(store::RELEASES).join("mirror");
+        Archive::open(self.mirror.as_deref(), &memory)?.with_context(|| {
+            format!(
+                "cannot fetch ROCm, since this machine names no mirror of Debian's archive. Give the URL of one with \
+                 --mirror, and it is remembered.\nOr install HIP and hipRTC: `{packages}` on Debian and Ubuntu, \
+                 `rocm-hip-devel` on Fedora, `hip-runtime-amd` on Arch or from AMD's repository"
+            )
+        })
+    }
+
+    /// Finds the suite that has the release. With `or_nearest`, a default release that is gone gives way to another.
+    fn find_suite(&self, archive: &mut Archive, or_nearest: bool) -> Result<(Suite, Version)> {
+        let wanted = Version::parse(&self.release).with_context(|| format!("there is no ROCm {}", self.release))?;
+        eprintln!("redroc: looking for ROCm {wanted} in Debian's archive");
+        let (suite, found) = archive.find(wanted, or_nearest && self.is_default)?;
+        if found != wanted {
+            eprintln!("redroc: Debian no longer has ROCm {wanted}; taking the nearest, {found}, from {}", suite.name);
+            self.release.substitute(found);
+        }
+        Ok((suite, found))
+    }
 }
 
-/// The libraries that a program names: as a dependency, in a `dlopen`, or by the text `redroc needs NAME`, which
-/// `redroc-sys` leaves only in programs that use that library.
-pub fn needed_by(program: &Path) -> Vec<String> {
-    // This command itself names every library, so that `doctor` can report which are there. It needs none fetched.
-    if std::env::current_exe().is_ok_and(|this| this == program) {
-        return Vec::new();
-    }
-    let Ok(file) = File::open(program).map(object::ReadCache::new) else { return Vec::new() };
-    let Ok(elf) = ElfFile64::<object::Endianness, _>::parse(&file) else { return Vec::new() };
-    let section = |name: &str| elf.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default();
-    // `.dynstr` has the names of the program's dependencies, and `.rodata` its string constants.
-    let strings = [section(".dynstr"), section(".rodata")];
-
-    let contains = |text: String| strings.iter().any(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some());
-    let is_named = |stem: &str| contains(format!("redroc needs {stem}\0")) || contains(format!("lib{stem}.so"));
-    let has_other_name = |name: &str| OTHER_NAMES.iter().any(|&(library, stem)| library == name && is_named(stem));
-    let needed = LIBRARIES.iter().filter(|(name, _)| is_named(name) || has_other_name(name));
-    needed.map(|(name, _)| name.to_string()).collect()
+/// The file that names the release that stands in for the default, once a first run has taken one.
+fn substitute_file(cache: &Path) -> PathBuf {
+    cache.join(store::RELEASES).join(format!("instead-of-{DEFAULT_RELEASE}"))
 }
 
 /// Makes sure that the cache has HIP, these libraries and these packages, undamaged, and returns their root.
 pub fn fetch(source: &Source, libraries: &[String], packages: &[String]) -> Result<PathBuf> {
     let release = &source.release;
     let mut wanted = package_names(libraries, packages)?;
-    let store = Store::new(source.cache.join("rocm").join(release));
+    let lock = source.lock_file.as_deref().map(LockFile::read).transpose()?;
+    let mut store = source.store();
+    if let Some(lock) = &lock {
+        ensure!(lock.rocm == **release, "{} changed its release during this run", lock.path.display());
+        store.use_locked_root(&lock.identity()?);
+    }
 
     // The usual case needs no lock.
     let record = store.record();
@@ -110,8 +153,9 @@ pub fn fetch(source: &Source, libraries: &[String], packages: &[String]) -> Resu
     if missing.is_empty() && store.damaged_file(&record).is_none() {
         return Ok(store.root());
     }
+    // A lock file's packages may all be unpacked already, so its root may need no network.
     ensure!(
-        missing.is_empty() || !source.offline,
+        missing.is_empty() || lock.is_some() || !source.offline,
         "ROCm {release} ({missing}) is not in the cache, and --offline forbids fetching it"
     );
 
@@ -129,19 +173,16 @@ pub fn fetch(source: &Source, libraries: &[String], packages: &[String]) -> Resu
         ensure!(!source.offline, "{problem}, and --offline forbids fetching it again");
         eprintln!("redroc: {problem}; fetching it again");
     }
-    ensure!(!source.offline, "the cache of ROCm {release} is incomplete, and --offline forbids fetching it again");
 
-    let mirror = apt::mirror(source.mirror.as_deref()).with_context(|| {
-        let names = if missing.is_empty() { HIP } else { &missing };
-        format!(
-            "cannot fetch ROCm. Install HIP and hipRTC instead: `{names}` on Debian and Ubuntu, `rocm-hip-devel` on \
-             Fedora, `hip-runtime-amd` on Arch or from AMD's repository"
-        )
-    })?;
     // The new root keeps all that earlier fetches asked for.
+    let is_first_run = record.requested.is_empty();
     wanted.extend(record.requested);
-    download_and_publish(&store, &mirror, release, wanted)?;
-    Ok(store.root())
+    if let Some(lock) = &lock {
+        return fetch_locked(source, &store, lock, wanted);
+    }
+    ensure!(!source.offline, "the cache of ROCm {release} is incomplete, and --offline forbids fetching it again");
+    let archive = source.open_archive(if missing.is_empty() { HIP } else { &missing })?;
+    fetch_newest(source, store, archive, wanted, is_first_run)
 }
 
 /// The wanted packages that a root was not made with, with spaces between them.
@@ -150,76 +191,78 @@ fn missing_packages(wanted: &BTreeSet<String>, record: &Record) -> String {
     missing.join(" ")
 }
 
-/// Makes a root of the wanted packages and their dependencies, downloading those that the store lacks.
-fn download_and_publish(store: &Store, mirror: &apt::Mirror, release: &str, wanted: BTreeSet<String>) -> Result<()> {
-    eprintln!("redroc: looking for ROCm {release} in Debian's archive");
-    let (apt, packages) = find_suite(store, mirror, release, &wanted)?;
-
-    let new: Vec<&Package> = packages.iter().filter(|package| !store.has_intact(package)).collect();
-    if !new.is_empty() {
-        let downloads = store.scratch("downloads")?;
-        progress::download(&new, &downloads, || apt.download(&new, &downloads))?;
-        progress::unpack(&new, |package| store.unpack(package, &downloads.join(&package.file)))?;
+/// Makes a root of the wanted packages, in the versions that the archive has today.
+fn fetch_newest(
+    source: &Source,
+    mut store: Store,
+    mut archive: Archive,
+    mut wanted: BTreeSet<String>,
+    is_first_run: bool,
+) -> Result<PathBuf> {
+    let asked_for = source.release.to_string();
+    let (suite, release) = source.find_suite(&mut archive, is_first_run)?;
+    let is_substitute = *source.release != asked_for;
+    if is_substitute {
+        // Only one lock is held at a time, so that two processes cannot wait for each other.
+        drop(store);
+        store = source.store().lock()?;
+        wanted.extend(store.record().requested);
     }
-    store.publish(&Record { suite: apt.suite.to_owned(), requested: wanted, packages })
+
+    let resolution = suite.resolve(&wanted);
+    let packages =
+        resolution.with_context(|| format!("Debian's {} cannot supply this for ROCm {release}", suite.name))?.packages;
+    let record = Record { suite: suite.name.to_owned(), requested: wanted, packages, lock_file: None };
+    download_and_unpack(&store, &archive.downloader, &store.lacking(&record.packages))?;
+    store.publish(&record)?;
+    if is_substitute {
+        let file = substitute_file(&source.cache);
+        store::write_atomically(&file, source.release.as_bytes()).with_context(|| crate::cache_is_unwritable(&file))?;
+    }
+    Ok(store.root())
 }
 
-/// The Debian packages for HIP and the named libraries, and the named packages. Fails on a name that is neither.
-fn package_names(libraries: &[String], packages: &[String]) -> Result<BTreeSet<String>> {
-    let mut names = BTreeSet::from([HIP.to_owned()]);
-    for library in libraries {
-        let matching: Vec<_> =
-            LIBRARIES.iter().filter(|(name, _)| library == "all" || library.eq_ignore_ascii_case(name)).collect();
-        if matching.is_empty() {
-            bail!("there is no library `{library}`; there are {} and all", LIBRARIES.map(|(name, _)| name).join(", "));
-        }
-        names.extend(matching.iter().flat_map(|(_, packages)| *packages).map(|&name| name.to_owned()));
+/// Makes a root of the wanted packages, in the versions that a lock file pins.
+fn fetch_locked(source: &Source, store: &Store, lock: &LockFile, wanted: BTreeSet<String>) -> Result<PathBuf> {
+    let file = lock.path.display();
+    let packages = lock.select(&wanted)?;
+    let lacking = store.lacking(&packages);
+    if let Some(first) = lacking.first() {
+        ensure!(
+            !source.offline,
+            "{} {}, which {file} pins, is not in the cache, and --offline forbids fetching it",
+            first.name,
+            first.version
+        );
+        eprintln!("redroc: fetching ROCm {} as {file} pins it", lock.rocm);
+        let archive = source.open_archive(HIP)?;
+        download_and_unpack(store, &archive.downloader, &lacking).map_err(|error| match error.downcast_ref() {
+            Some(Failure::Absent) => anyhow!(
+                "{error:#}\nDebian drops a version soon after it is replaced, and {file} pins this one. Run \
+                 `cargo redroc lock` to pin today's packages, or give --mirror a snapshot archive of {}",
+                lock.date
+            ),
+            _ => error,
+        })?;
+        archive.downloader.remember_mirror();
     }
-    for package in packages {
-        let valid = package.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && package.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "+-.".contains(c));
-        ensure!(valid, "`{package}` is not a Debian package name");
-        names.insert(package.clone());
-    }
-    Ok(names)
+    let lock_file = Some(file.to_string());
+    store.publish(&Record { suite: lock.suite.clone(), requested: wanted, packages, lock_file })?;
+    Ok(store.root())
 }
 
-/// Finds the suite whose HIP is `release`, and what installing `wanted` from it would bring.
-fn find_suite(
-    store: &Store,
-    mirror: &apt::Mirror,
-    release: &str,
-    wanted: &BTreeSet<String>,
-) -> Result<(Apt, Vec<Package>)> {
-    // Releases move from suite to suite. The likeliest goes first, since each try costs seconds.
-    let mut suites = ["experimental", "unstable", "testing", "trixie", "stable"];
-    let likeliest = match release {
-        "6.4" => "unstable",
-        "5.7" => "trixie",
-        _ => "experimental",
-    };
-    // `false` sorts first, and the others keep their order.
-    suites.sort_by_key(|&suite| suite != likeliest);
-
-    let mut seen = Vec::new();
-    for suite in suites {
-        let apt = Apt::new(store.scratch("apt")?, mirror, suite)?;
-        let hip = apt.update().and_then(|()| apt.resolve([HIP]));
-        match hip.map(|packages| packages.into_iter().find(|package| package.name == HIP)) {
-            Ok(Some(hip)) if hip.version.starts_with(&format!("{release}.")) => {
-                let packages = apt
-                    .resolve(wanted.iter().map(String::as_str))
-                    .with_context(|| format!("Debian's {suite} cannot supply this for ROCm {release}"))?;
-                return Ok((apt, packages));
-            }
-            Ok(hip) => seen.push(format!("{suite} has {}", hip.map_or("no HIP".into(), |hip| hip.version))),
-            Err(error) => seen.push(format!("{suite}: {}", error.to_string().lines().next().unwrap_or_default())),
-        }
+fn download_and_unpack(store: &Store, downloader: &Downloader, packages: &[&Package]) -> Result<()> {
+    if packages.is_empty() {
+        return Ok(());
     }
-    bail!(
-        "no suite of {} has ROCm {release}:\n  {}\n\
-         Choose another release with --rocm, or a snapshot archive with --mirror",
-        mirror.url,
-        seen.join("\n  ")
-    )
+    let downloads = store.downloads()?;
+    progress::for_each("downloading", packages, THREADS, |package, report| {
+        let outcome = downloader.download(package, &downloads.join(&package.file), report);
+        outcome
+            .with_context(|| format!("cannot download {} {} from {}", package.name, package.version, downloader.url()))
+    })?;
+    progress::for_each("unpacking", packages, THREADS.min(unpack::core_count()), |package, _| {
+        let outcome = store.unpack(package, &downloads.join(&package.file));
+        outcome.with_context(|| format!("cannot unpack {} {} into the cache", package.name, package.version))
+    })
 }

@@ -1,66 +1,80 @@
-//! Shows how far the download and unpacking of ROCm's packages have come: a bar on a terminal, and a few lines
+//! Works on several of ROCm's packages at once, and shows how far that has come: a bar on a terminal, and a few lines
 //! elsewhere.
 
-use std::path::Path;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::cell::Cell;
+use std::cmp::Reverse;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 
-use super::apt::Package;
+use super::package::Package;
 
 /// The progress of one activity, in bytes of packages.
 struct Progress {
     bar: ProgressBar,
     total: u64,
     /// Without a terminal, a line is printed for each quarter of the total.
-    quarters_shown: u64,
+    quarters_shown: AtomicU64,
 }
 
 impl Progress {
     fn new(activity: &str, packages: &[&Package]) -> Result<Self> {
-        let total = packages.iter().map(|package| package.size).sum();
+        let total = packages.iter().map(|package| package.size).fold(0, u64::saturating_add);
         eprintln!("redroc: {activity} {} packages, {}", packages.len(), DecimalBytes(total));
         let style = ProgressStyle::with_template("  {wide_bar} {decimal_bytes} of {decimal_total_bytes}")?;
-        Ok(Self { bar: ProgressBar::new(total).with_style(style), total, quarters_shown: 0 })
+        Ok(Self { bar: ProgressBar::new(total).with_style(style), total, quarters_shown: AtomicU64::new(0) })
     }
 
-    fn show(&mut self, done: u64) {
-        self.bar.set_position(done);
-        let quarters = 4 * done / self.total.max(1);
-        if self.bar.is_hidden() && quarters > self.quarters_shown {
-            self.quarters_shown = quarters;
+    fn advance(&self, bytes: u64) {
+        self.bar.inc(bytes);
+        let done = self.bar.position();
+        let quarters = done.saturating_mul(4) / self.total.max(1);
+        if self.bar.is_hidden() && self.quarters_shown.fetch_max(quarters, Ordering::Relaxed) < quarters {
             eprintln!("  {} of {}", DecimalBytes(done), DecimalBytes(self.total));
         }
     }
 }
 
-/// Runs a download while watching the folder that it fills.
-pub fn download(packages: &[&Package], folder: &Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let mut progress = Progress::new("downloading", packages)?;
-    let (running, ended) = mpsc::channel::<()>();
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
-                let files = packages.iter().filter_map(|package| folder.join(&package.file).metadata().ok());
-                progress.show(files.map(|file| file.len()).sum());
-            }
-        });
-        // Dropping the sender, when the work returns or panics, ends the watching thread.
-        let _running = running;
-        work()
-    })
-}
+/// Does the work for each package, on several threads. The work may report how many bytes of its package are done.
+///
+/// After a failure no further package is begun, and the first error is returned.
+pub fn for_each(
+    activity: &str,
+    packages: &[&Package],
+    threads: usize,
+    work: impl Fn(&Package, &dyn Fn(u64)) -> Result<()> + Sync,
+) -> Result<()> {
+    let progress = Progress::new(activity, packages)?;
+    // The largest go first, so that no thread is left with one of them at the end.
+    let mut by_size = packages.to_vec();
+    by_size.sort_by_key(|package| Reverse(package.size));
+    // Holds the packages that are left, or else the first error.
+    let queue = Mutex::new(Ok(by_size.into_iter()));
+    let lock_queue = || queue.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let next_package = || lock_queue().as_mut().ok()?.next();
 
-/// Does the work for each package in turn.
-pub fn unpack(packages: &[&Package], work: impl Fn(&Package) -> Result<()>) -> Result<()> {
-    let mut progress = Progress::new("unpacking", packages)?;
-    let mut done = 0;
-    for package in packages {
-        work(package)?;
-        done += package.size;
-        progress.show(done);
-    }
-    Ok(())
+    let worker = || {
+        while let Some(package) = next_package() {
+            // A download that starts over reports bytes that were counted before.
+            let counted = Cell::new(0);
+            let report = |done: u64| progress.advance(done.saturating_sub(counted.replace(done.max(counted.get()))));
+            match work(package, &report) {
+                Ok(()) => report(package.size),
+                Err(error) => {
+                    let mut queue = lock_queue();
+                    if queue.is_ok() {
+                        *queue = Err(error);
+                    }
+                }
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(worker);
+        }
+    });
+    queue.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner()).map(drop)
 }

@@ -121,7 +121,7 @@ impl Source {
     /// Finds the suite that has the release. With `or_nearest`, a default release that is gone gives way to another.
     fn find_suite(&self, archive: &mut Archive, or_nearest: bool) -> Result<(Suite, Version)> {
         let wanted = Version::parse(&self.release).with_context(|| format!("there is no ROCm {}", self.release))?;
-        eprintln!("redroc: looking for ROCm {wanted} in Debian's archive");
+        eprintln!("redroc: looking for ROCm {wanted} in Debian's archive at {}", archive.downloader.url());
         let (suite, found) = archive.find(wanted, or_nearest && self.is_default)?;
         if found != wanted {
             eprintln!("redroc: Debian no longer has ROCm {wanted}; taking the nearest, {found}, from {}", suite.name);
@@ -194,31 +194,33 @@ fn missing_packages(wanted: &BTreeSet<String>, record: &Record) -> String {
 /// Makes a root of the wanted packages, in the versions that the archive has today.
 fn fetch_newest(
     source: &Source,
-    mut store: Store,
+    store: Store,
     mut archive: Archive,
-    mut wanted: BTreeSet<String>,
+    wanted: BTreeSet<String>,
     is_first_run: bool,
 ) -> Result<PathBuf> {
     let asked_for = source.release.to_string();
     let (suite, release) = source.find_suite(&mut archive, is_first_run)?;
-    let is_substitute = *source.release != asked_for;
-    if is_substitute {
-        // Only one lock is held at a time, so that two processes cannot wait for each other.
-        drop(store);
-        store = source.store().lock()?;
-        wanted.extend(store.record().requested);
+    let make_root = |store: &Store, wanted: BTreeSet<String>| {
+        let cannot_supply = || format!("Debian's {} cannot supply this for ROCm {release}", suite.name);
+        let packages = suite.resolve(&wanted).with_context(cannot_supply)?.packages;
+        download_and_unpack(store, &archive.downloader, &store.lacking(&packages))?;
+        store.publish(&Record { suite: suite.name.to_owned(), requested: wanted, packages, lock_file: None })
+    };
+    if *source.release == asked_for {
+        make_root(&store, wanted)?;
+        return Ok(store.root());
     }
 
-    let resolution = suite.resolve(&wanted);
-    let packages =
-        resolution.with_context(|| format!("Debian's {} cannot supply this for ROCm {release}", suite.name))?.packages;
-    let record = Record { suite: suite.name.to_owned(), requested: wanted, packages, lock_file: None };
-    download_and_unpack(&store, &archive.downloader, &store.lacking(&record.packages))?;
-    store.publish(&record)?;
-    if is_substitute {
-        let file = substitute_file(&source.cache);
-        store::write_atomically(&file, source.release.as_bytes()).with_context(|| crate::cache_is_unwritable(&file))?;
+    // The substitute has a store of its own. One lock is held at a time, so that two processes cannot deadlock.
+    drop(store);
+    let store = source.store().lock()?;
+    let record = store.record();
+    if !wanted.is_subset(&record.requested) || store.damaged_file(&record).is_some() {
+        make_root(&store, &wanted | &record.requested)?;
     }
+    let file = substitute_file(&source.cache);
+    store::write_atomically(&file, source.release.as_bytes()).with_context(|| crate::cache_is_unwritable(&file))?;
     Ok(store.root())
 }
 

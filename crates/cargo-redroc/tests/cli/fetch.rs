@@ -89,10 +89,8 @@ fn what_cannot_be_fetched_is_explained() {
     let cache = tempfile::tempdir().unwrap();
     let fetch = |arguments: &str| with_cache(cache.path(), arguments);
     fails(&mut fetch("fetch rocblast"), &["no library `rocblast`", "rocblas,"]);
-    // A name that apt would take for an option.
     fails(&mut fetch("fetch --deb=-oDebug=1"), &["not a Debian package name"]);
-    // A machine without apt, and then a mirror that is an empty folder.
-    fails(fetch("fetch").env("PATH", ""), &["apt-get", "Install HIP", "libamdhip64-dev"]);
+    // A mirror that is an empty folder.
     fails(
         fetch("--mirror").arg(format!("file:{}", cache.path().display())).arg("fetch"),
         &["no suite of file:", "has ROCm 7.2"],

@@ -38,7 +38,7 @@ pub fn list(cache: &Path, only: Option<&str>) {
     }
 }
 
-/// Removes superseded roots, the packages that only they had, and unfinished downloads. With `all`, current roots go too.
+/// Removes superseded roots, the packages that only they had, and unfinished downloads. `all` removes the rest too.
 pub fn prune(cache: &Path, only: Option<&str>, all: bool) -> Result<()> {
     let mut freed = 0;
     for (release, folder) in releases(cache, only) {

@@ -26,8 +26,10 @@ impl Contents {
     /// Lists an unpacked package.
     pub fn of(package: &Path) -> io::Result<Self> {
         let mut contents = Self::default();
-        if package.join(LIBRARY_FOLDER).is_dir() {
-            contents.add_folder(&package.join(LIBRARY_FOLDER), "")?;
+        let folder = package.canonicalize()?.join(LIBRARY_FOLDER);
+        // A link on the way is not followed, since an absolute one would lead to the host's libraries.
+        if folder.is_dir() && folder.canonicalize()? == folder {
+            contents.add_folder(&folder, "")?;
         }
         Ok(contents)
     }

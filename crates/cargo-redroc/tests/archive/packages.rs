@@ -108,8 +108,10 @@ fn another_packages_absolute_link_leads_into_the_root() {
     machine.write("outside/secret", "kept");
     let outside = machine.path("outside").to_str().unwrap().to_owned();
     let first = Deb::new("a", "1").symlink("link", &outside).symlink("fetched.json", &format!("{outside}/secret"));
-    let second = bad().depending_on("a").file("link/new", b"x");
-    machine.publish(Suite::new("unstable", [Deb::hip("7.2.1-1"), first, second]));
+    let second = bad().depending_on("a, z").file("link/new", b"x");
+    // The host's files must not be listed as this package's, which the root would then seem to have lost.
+    let third = Deb::new("z", "1").symlink("usr/lib/x86_64-linux-gnu", &outside);
+    machine.publish(Suite::new("unstable", [Deb::hip("7.2.1-1"), first, second, third]));
 
     let root = root(&mut machine.redroc("fetch --deb bad"));
     assert!(!root.join("link/secret").exists() && !machine.path("outside/new").exists());

@@ -2,7 +2,7 @@
 //!
 //! `debian-archive-keyring.pgp`, beside this file, is public key data. It is the file of that name from version 2025.1
 //! of Debian's package `debian-archive-keyring`, unchanged. `docs/fetching.md` lists its fingerprints. To renew it, run
-//! `cargo redroc fetch --deb debian-archive-keyring`, and copy the file from `usr/share/keyrings` in the printed folder.
+//! `cargo redroc fetch --deb debian-archive-keyring`, and copy the file from `usr/share/keyrings` in that root.
 
 use std::{env, fs};
 

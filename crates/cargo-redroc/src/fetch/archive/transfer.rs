@@ -149,7 +149,7 @@ impl Client {
         Ok(())
     }
 
-    /// Asks for a file from `offset` on. Returns its bytes and where they start, which is 0 if the server cannot resume.
+    /// Asks for a file from `offset` on. Returns its bytes and where they start: at 0 if the server cannot resume.
     fn open(&self, path: &str, offset: u64) -> Result<(Box<dyn Read>, u64), Failure> {
         if let Some(folder) = self.mirror.folder() {
             return match File::open(folder.join(path)) {

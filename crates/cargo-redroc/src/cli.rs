@@ -58,13 +58,14 @@ pub struct Options {
     /// Start programs under this command, such as 'gdb --args' [default: the runner in cargo's configuration].
     #[arg(long, value_name = "COMMAND")]
     pub runner: Option<String>,
-    /// Use this fetched ROCm release, such as 5.7, 6.4 or 7.2 [default: an installed ROCm, else 7.2].
+    /// Use this fetched ROCm release, such as 5.7, 6.4 or 7.2 [default: an installed ROCm, else redroc.lock's, else
+    /// 7.2].
     #[arg(long, value_name = "X.Y", value_parser = parse_release)]
     pub rocm: Option<String>,
     /// Download nothing.
     #[arg(long)]
     pub offline: bool,
-    /// The Debian mirror or snapshot archive to fetch from [default: the one that apt uses].
+    /// The Debian mirror or snapshot archive to fetch from [default: apt's, or else the last one given].
     #[arg(long, value_name = "URL", env = "REDROC_MIRROR")]
     pub mirror: Option<String>,
 }

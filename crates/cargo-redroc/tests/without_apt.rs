@@ -88,8 +88,6 @@ impl Linux {
         let proxies = env::vars().filter(|(name, _)| name.to_ascii_lowercase().ends_with("_proxy"));
         let mut command = Command::new("unshare");
         command.env_clear().env("PATH", env::var_os("PATH").unwrap()).env("HOME", "/home").envs(proxies);
-        // The mirror may be a cache that lags, which only the real machine's settings for apt would allow.
-        command.env("REDROC_ALLOW_EXPIRED", "1");
         command.args((!is_root).then_some("--map-root-user"));
         command.args(["--mount", "sh", "-c", MOUNT]).arg(self.folder.path());
 

@@ -328,6 +328,10 @@ fn tools() -> Vec<Suite> {
         Suite::test(Command, "selftest").ci([Host]),
         Suite::tests(Command, "selftest-whole", "--test selftest", "--ignored").full([Host]),
         Suite::test(Command, "cli").with_own_gpus().ci([RDNA]).full(THOROUGH),
+        Suite::tests(Command, "cli-valgrind", "--test cli", "--ignored valgrind").full([Host]),
+        Suite::test(Command, "archive").ci([Host]),
+        Suite::test(Command, "without_apt").full([Host]),
+        Suite::program(Docs, "ci-recipe", "xtask ci-recipe").ci([Host]),
         Suite::tests(Docs, "doctests", "--doc", "")
             .using_hipblaslt(UsesHipBlasLt::InSomeTests)
             .ci([RDNA])
@@ -425,8 +429,8 @@ mod tests {
             left_out.extend(tests.chain(examples).filter(|wanted| !commands.contains(wanted)));
         }
         left_out.sort();
-        // `huge` needs a real GPU, `compile` needs NVIDIA's compiler, and `generate` takes minutes.
-        assert_eq!(left_out, ["--test huge ", "examples/compile ", "examples/generate "]);
+        // `huge` needs a real GPU, `compile` needs NVIDIA's compiler, and `without_apt` and `generate` take minutes.
+        assert_eq!(left_out, ["--test huge ", "--test without_apt ", "examples/compile ", "examples/generate "]);
     }
 
     #[test]

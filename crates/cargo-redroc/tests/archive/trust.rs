@@ -68,12 +68,9 @@ fn an_expired_or_revoked_key_is_refused() {
 }
 
 #[test]
-fn a_signed_index_is_refused_for_its_name_dates_or_weak_hashes() {
+fn a_signed_index_is_refused_for_its_name_or_weak_hashes() {
     let flaws = [
         ("Suite: unstable", "Suite: testing", "the suite `testing`, not of `unstable`"),
-        ("Thu, 01 Jan 2099", "Thu, 02 Jan 2020", "it expired on Thu, 02 Jan 2020"),
-        ("Thu, 01 Jan 2099", "soon", "cannot read its date"),
-        ("Wed, 01 Jan 2020", "Thu, 01 Jan 2099", "in the future"),
         ("SHA256:\n", "MD5Sum:\n", "gives no SHA-256"),
         ("SHA256: ", "MD5sum: ", "libamdhip64-dev has no SHA-256"),
         ("Filename: pool", "Filename: ../pool", "points outside the archive"),
@@ -87,26 +84,32 @@ fn a_signed_index_is_refused_for_its_name_dates_or_weak_hashes() {
 }
 
 #[test]
-fn an_expired_index_serves_where_the_archive_is_known_to_be_frozen() {
-    let expired = || {
+fn a_bad_date_is_refused_from_apts_mirror_and_reported_from_the_users() {
+    let flaws = [
+        ("Thu, 01 Jan 2099", "Thu, 02 Jan 2020", "it expired on Thu, 02 Jan 2020"),
+        ("Wed, 01 Jan 2020", "Thu, 01 Jan 2099", "in the future"),
+        ("Thu, 01 Jan 2099", "soon", "cannot read its date"),
+    ];
+    for (old, new, problem) in flaws {
         let machine = Machine::new();
-        machine.publish(rocm().replacing("Thu, 01 Jan 2099", "Thu, 02 Jan 2020"));
-        fails(&mut machine.redroc("fetch"), &["expired", "REDROC_ALLOW_EXPIRED=1"]);
-        machine
-    };
-    let machine = expired();
-    root(machine.redroc("fetch").env("REDROC_ALLOW_EXPIRED", "1"));
+        machine.publish(rocm().replacing(old, new));
+        machine.write("apt/sources.list", format!("deb {} stable main\n", machine.mirror()));
+        fails(machine.redroc("fetch").env_remove("REDROC_MIRROR"), &["is refused", problem, "--mirror"]);
+        machine.assert_nothing_is_fetched();
 
-    let machine = expired();
-    fs::rename(machine.path("served/debian"), machine.path("served/20200101T000000Z")).unwrap();
-    root(&mut machine.redroc(&format!("--mirror http://{}/20200101T000000Z/ fetch", machine.server.address)));
+        let output = machine.redroc("fetch").output().unwrap();
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && stderr.contains("warning") && stderr.contains(problem), "{stderr}");
+    }
+}
 
-    let machine = expired();
-    root(machine.redroc("fetch").env("REDROC_MIRROR", format!("file:{}", machine.path("served/debian").display())));
-
-    let machine = expired();
+#[test]
+fn an_expired_index_serves_where_apts_settings_allow_that() {
+    let machine = Machine::new();
+    machine.publish(rocm().replacing("Thu, 01 Jan 2099", "Thu, 02 Jan 2020"));
+    machine.write("apt/sources.list", format!("deb {} stable main\n", machine.mirror()));
     machine.write("apt/apt.conf.d/10frozen", "Acquire::Check-Valid-Until \"false\";");
-    root(&mut machine.redroc("fetch"));
+    root(machine.redroc("fetch").env_remove("REDROC_MIRROR"));
 }
 
 #[test]

@@ -7,10 +7,10 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::keys::Keyring;
-use super::mirror::ALLOW_EXPIRED_VARIABLE;
+use super::mirror::BadDate;
 use super::transfer::{Client, Failure, Size};
 use crate::fetch::package::{Package, sha256_of};
 use crate::fetch::unpack::decompress;
@@ -88,8 +88,14 @@ impl Index {
         let refusal = || format!("{path} is refused");
         let release = keyring.verify(&signed).with_context(refusal)?;
         check_name(&release, suite).with_context(refusal)?;
-        if !client.mirror.allows_any_date {
-            check_dates(&release).with_context(refusal)?;
+        match (check_dates(&release), client.mirror.on_bad_date) {
+            (Ok(()), _) | (_, BadDate::Accept) => {}
+            (Err(error), BadDate::Warn) => {
+                eprintln!("redroc: warning: using {path} from the mirror that you named, although {error:#}");
+            }
+            (Err(error), BadDate::Refuse) => {
+                bail!("{}: {error:#}. For an archive that is frozen on purpose, name it with --mirror", refusal())
+            }
         }
 
         let packages = download_packages(client, suite, &release)?;
@@ -137,11 +143,7 @@ fn check_dates(release: &str) -> Result<()> {
         ensure!(parse(date)? <= now + CLOCK_TOLERANCE, "it is dated {date}, in the future; check this machine's clock");
     }
     if let Some(date) = field(release, "Valid-Until") {
-        ensure!(
-            now <= parse(date)?,
-            "it expired on {date}, so the mirror is stale or this machine's clock is wrong. \
-             For an archive that is frozen on purpose, set {ALLOW_EXPIRED_VARIABLE}=1"
-        );
+        ensure!(now <= parse(date)?, "it expired on {date}, so the mirror is frozen or this machine's clock is wrong");
     }
     Ok(())
 }

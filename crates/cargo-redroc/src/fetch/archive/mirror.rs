@@ -1,8 +1,8 @@
 //! Chooses the copy of Debian's archive to fetch from: the one that the user names, or else apt's, or else the one
 //! that the user named last.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use percent_encoding::percent_decode_str;
@@ -10,16 +10,22 @@ use percent_encoding::percent_decode_str;
 use super::apt_files::AptFiles;
 use crate::fetch::store::write_atomically;
 
-/// Set to `1`, this accepts an index that is past its `Valid-Until` date.
-pub const ALLOW_EXPIRED_VARIABLE: &str = "REDROC_ALLOW_EXPIRED";
+/// What becomes of an index that is past its `Valid-Until` date, or dated in the future.
+#[derive(Clone, Copy)]
+pub enum BadDate {
+    Refuse,
+    /// For a mirror that the user has named, which may be a snapshot.
+    Warn,
+    /// Where apt's settings turn the check off.
+    Accept,
+}
 
 pub struct Mirror {
     /// Without credentials, so that it may be shown and saved.
     pub url: String,
     /// `LOGIN:PASSWORD`.
     pub credentials: Option<String>,
-    /// Whether an index may be past its `Valid-Until` date, or dated in the future.
-    pub allows_any_date: bool,
+    pub on_bad_date: BadDate,
     /// Where to save the URL once it has worked. Only the user's choice is saved.
     remember_in: Option<PathBuf>,
 }
@@ -30,16 +36,17 @@ impl Mirror {
         let mut mirror = if let Some(url) = chosen.filter(|url| !url.is_empty()) {
             Self { remember_in: Some(memory.to_owned()), ..Self::at(url)? }
         } else if let Some(entry) = apt.debian_source() {
-            Self { allows_any_date: entry.allows_expired, ..Self::at(&entry.url)? }
+            let on_bad_date = if entry.allows_expired { BadDate::Accept } else { BadDate::Refuse };
+            Self { on_bad_date, ..Self::at(&entry.url)? }
         } else if let Ok(url) = fs::read_to_string(memory) {
             Self::at(url.trim()).with_context(|| format!("{} is damaged; give --mirror again", memory.display()))?
         } else {
             return Ok(None);
         };
         mirror.credentials = mirror.credentials.or_else(|| apt.credentials(&mirror.url));
-        mirror.allows_any_date |= env::var_os(ALLOW_EXPIRED_VARIABLE).is_some_and(|value| value == "1")
-            || apt.is_off("Acquire::Check-Valid-Until")
-            || apt.is_off("Acquire::Check-Date");
+        if apt.is_off("Acquire::Check-Valid-Until") || apt.is_off("Acquire::Check-Date") {
+            mirror.on_bad_date = BadDate::Accept;
+        }
         Ok(Some(mirror))
     }
 
@@ -54,7 +61,7 @@ impl Mirror {
             has_known_scheme && !url.contains(char::is_whitespace),
             "the mirror `{url}` is not a URL that starts with http://, https:// or file:"
         );
-        Ok(Self { allows_any_date: is_snapshot(&url), url, credentials, remember_in: None })
+        Ok(Self { on_bad_date: BadDate::Warn, url, credentials, remember_in: None })
     }
 
     /// The folder that a `file:` URL names.
@@ -89,14 +96,4 @@ fn split_credentials(url: &str) -> (String, Option<String>) {
         return (bare, Some(format!("{}{colon}", percent_decode_str(credentials).decode_utf8_lossy())));
     }
     (url.to_owned(), None)
-}
-
-/// Whether an archive is frozen by design: a local copy, or one with a date in its path, such as `20260131` or
-/// `20260131T120000Z`.
-fn is_snapshot(url: &str) -> bool {
-    let is_date = |part: &str| {
-        let shape = part.replace(|c: char| c.is_ascii_digit(), "0");
-        ["00000000", "00000000T000000Z", "0000-00-00"].contains(&shape.as_str())
-    };
-    url.starts_with("file:") || url.split('/').any(is_date)
 }

@@ -4,6 +4,7 @@ mod api;
 #[cfg(feature = "generate")]
 mod bindings;
 mod candle;
+mod ci_recipe;
 mod conformance;
 mod cubecl;
 mod hub;
@@ -34,6 +35,8 @@ enum Task {
     CandleReleases,
     /// Run the runtime tests of cubecl, on which burn rests, on an emulated GPU.
     Cubecl(cubecl::Options),
+    /// Lint the GitHub Actions workflow in docs/ci.md. Needs actionlint, or micromamba to install it.
+    CiRecipe,
     /// Compare each library's public API with its list in api/.
     Api(api::Options),
     /// Package the crates, and install and use them from outside the checkout, as packages and by git.
@@ -54,6 +57,7 @@ fn main() -> Result<()> {
         Task::CandlePrograms(options) => candle::programs::check(&options),
         Task::CandleReleases => candle::releases::check(),
         Task::Cubecl(options) => cubecl::check(&options),
+        Task::CiRecipe => ci_recipe::check(),
         Task::Api(options) => api::check(&options),
         Task::Package => package::check(),
         Task::RustSrc => rust_src::ensure().map(|library| println!("{}", library.display())),

@@ -18,6 +18,7 @@ mod cli;
 mod device;
 mod doctor;
 mod fetch;
+mod hipconfig;
 mod misplaced;
 mod pack;
 mod selftest;

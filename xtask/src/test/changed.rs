@@ -29,6 +29,7 @@ const REACH: &[(&str, &[Area])] = &[
     ("crates/redroc-array/", &[Unit, Docs, Package, Tensors]),
     ("kernels/", &[Unit, Docs, Package, Kernels]),
     ("candle/", &[Candle]),
+    ("cubecl/", &[Command]),
     ("conformance/", &[Unit, Conformance]),
     ("devices/redroc-nvidia/", &[Unit, Package, Command, Nvidia]),
     ("benchmarks/", &[Unit]),
@@ -49,7 +50,7 @@ const REACH: &[(&str, &[Area])] = &[
     ("devices/redroc-isa/tests/", &[Emulator]),
     ("tests/kernels/", &[Emulator]),
     ("tests/tests/", &[Emulator, Runtime]),
-    // The manual's programs are compiled and run, and two of its pages are followed word by word.
+    // The manual's programs are compiled and run, and three of its pages are followed word by word.
     ("README.md", &[Docs]),
     ("docs/", &[Docs]),
     ("docs/candle.md", &[Candle]),

@@ -331,6 +331,10 @@ fn tools() -> Vec<Suite> {
         Suite::tests(Command, "cli-valgrind", "--test cli", "--ignored valgrind").full([Host]),
         Suite::test(Command, "archive").ci([Host]),
         Suite::test(Command, "without_apt").full([Host]),
+        Suite::test(Command, "hipconfig").ci([Host]),
+        Suite::tests(Command, "hipconfig-device-libraries", "--test hipconfig", "--ignored").full([Host]),
+        Suite::program(Command, "cubecl/gfx1100", "xtask cubecl --arch gfx1100").full([Host]).alone(),
+        Suite::program(Command, "cubecl/gfx90a", "xtask cubecl --arch gfx90a").full([Host]).alone(),
         Suite::program(Docs, "ci-recipe", "xtask ci-recipe").ci([Host]),
         Suite::tests(Docs, "doctests", "--doc", "")
             .using_hipblaslt(UsesHipBlasLt::InSomeTests)

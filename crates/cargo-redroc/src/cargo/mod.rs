@@ -12,7 +12,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::cli::Options;
-use crate::{device, misplaced, start};
+use crate::{device, hipconfig, misplaced, start};
 
 /// The subcommands of nextest that build or run tests. The others take no `--config`.
 const NEXTEST_ACTIONS: [&str; 6] = ["run", "r", "list", "bench", "b", "archive"];
@@ -55,9 +55,10 @@ pub fn command(options: &Options, subcommand: &str, mut arguments: Vec<OsString>
     if options.offline && !arguments.iter().any(|argument| argument == "--offline") {
         arguments.insert(first_option, "--offline".into());
     }
-    command.args(arguments).args(program_arguments);
+    command.args(&arguments).args(program_arguments);
 
     device::prepare(options)?.apply(&mut command);
+    hipconfig::offer_to_build(&mut command, options, &arguments)?;
     Ok(command)
 }
 

@@ -24,8 +24,8 @@ use super::{
     Arguments, CHILDREN_ROCM_PATH, LIBRARIES, PRELOAD, REQUESTED_PROGRAM, SHIMS, join_lists, put_device_first,
     var_or_empty,
 };
-use crate::carried;
 use crate::fetch::{self, Source};
+use crate::{carried, hipconfig};
 
 pub const LINKER: &str = "ld-linux-x86-64.so.2";
 /// Where libraries are, within a root's library folder. Debian keeps the host's BLAS and LAPACK in folders of their
@@ -52,6 +52,9 @@ pub fn command(source: &Source, arguments: &Arguments) -> Result<(Command, PathB
         _ => super::plain_command(&words),
     };
     rocm.configure(&mut command);
+    if let Some(program) = &program {
+        hipconfig::offer_to_program(&mut command, source, &rocm.root, &program.file);
+    }
     match program {
         Some(program) if !arguments.under.is_empty() => {
             command.env(REQUESTED_PROGRAM, program.file);
@@ -103,6 +106,7 @@ fn under_debugger(source: &Source, session: &Session, mut words: Vec<OsString>) 
     let mut command = super::plain_command(&words);
     put_device_first(&mut command, &copy.library_path()?);
     rocm.configure(&mut command);
+    hipconfig::offer_to_program(&mut command, source, &rocm.root, &session.program.file);
     Ok((command, rocm.root))
 }
 

@@ -127,7 +127,8 @@ fn sequences_match_the_host() {
     let qkv @ [q, k, v] = &sequences();
     let [queries, keys] = &starts();
     let check = |reference: &Reference, found| check_sequences(|_| reference.clone(), qkv, found);
-    let (before, after) = (Some(20), Some(4));
+    let before = Some(20);
+    let after = Some(4);
     check(&Reference::causal(), flash_attn_varlen(q, k, v, queries, keys, 70, 95, SCALE, true));
     let window = Reference { before, after, ..Reference::default() };
     check(&window, flash_attn_varlen_windowed(q, k, v, queries, keys, 70, 95, SCALE, before, after));
